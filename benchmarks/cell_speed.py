@@ -17,11 +17,11 @@ import onnx
 from onnx import helper, numpy_helper
 from timing import best_times, print_table
 
-from hystfmu.graph.builder import Builder, Value
-from hystfmu.graph.cell import CellGraph, memory_name
+from hystfmu.compiler.builder import Builder, Value
+from hystfmu.engines.c.cache import compiled
+from hystfmu.engines.c.toolchain import compile_library
 from hystfmu.modelfile import ModelFile, read_model
-from hystfmu.native.cache import compiled
-from hystfmu.native.compiler import compile_library
+from hystfmu.program.cell import CellGraph, memory_name
 from hystfmu.training import rebuild
 
 SOURCES = Path(__file__).parent / "cells"

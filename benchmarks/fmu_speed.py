@@ -17,12 +17,12 @@ import fmpy
 import numpy as np
 from timing import best_times, print_table
 
+from hystfmu.engines.onnxruntime.sessions import open_session
 from hystfmu.fmu import build_fmu
-from hystfmu.fmu.build import FMI_HEADERS
-from hystfmu.graph.compose import Program, compose
-from hystfmu.graph.rates import LINKED, TRACKED
+from hystfmu.fmu.fmi.build import FMI_HEADERS
 from hystfmu.modelfile import read_model
-from hystfmu.sessions import open_session
+from hystfmu.program.compose import Program, compose
+from hystfmu.program.rates import LINKED, TRACKED
 
 SECONDS = 0.05
 ROUNDS = 3

@@ -21,9 +21,9 @@ from fmu_speed import WAVES, Case, bare_cell_time
 from timing import best_times, print_table
 
 import hystfmu
+from hystfmu.engines.onnxruntime.sessions import open_session
 from hystfmu.export.parity import start_inputs
 from hystfmu.modelfile import read_model
-from hystfmu.sessions import open_session
 from hystfmu.training import rebuild
 
 CELLS = ("energy:NO20", "hystrnn:NO20", "dynamic:N87")

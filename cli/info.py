@@ -8,8 +8,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    from hystfmu.graph.compose import drives
     from hystfmu.modelfile import read_model
+    from hystfmu.program.compose import drives
 
     model = read_model(args.model)
     spec, card = model.spec, model.card

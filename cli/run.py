@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
+    from hystfmu.cli.running import run_table
     from hystfmu.training.data_options import DataOptions
-    from hystfmu.training.running import run_table
 
     table, core = DataOptions(**data_options(args)), model_options(args)
     rows = run_table(args.model, args.input, args.output, table, args.outputs, engine=args.engine, **core)

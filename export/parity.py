@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hystfmu.engines.onnxruntime.sessions import open_session
 from hystfmu.errors import ModelError
 from hystfmu.export.cell import Cell, Predictor, Tensors
-from hystfmu.sessions import open_session
 from hystfmu.spec import CellSpec
 
 TOLERANCE = 1e-4

@@ -14,13 +14,13 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
+from hystfmu.compiler.builder import IR_VERSION, OPSET, subgraphs
+from hystfmu.compiler.simplify import simplify
 from hystfmu.errors import ModelError
 from hystfmu.export.cell import Cell, Model, Predictor
 from hystfmu.export.parity import check_parity, start_inputs
 from hystfmu.export.precision import WholeFloats
 from hystfmu.files import StrPath, check_writable, replacing
-from hystfmu.graph.builder import IR_VERSION, OPSET, subgraphs
-from hystfmu.graph.simplify import simplify
 from hystfmu.modelfile import DOMAIN, MAX_BYTES, pack
 from hystfmu.spec import Card
 

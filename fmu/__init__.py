@@ -1,5 +1,5 @@
 """FMUs, Modelica packages and SPICE subcircuits."""
 
-from hystfmu.fmu.build import build_fmu
+from hystfmu.fmu.fmi.build import build_fmu
 
 __all__ = ["build_fmu"]

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.dlpack import as_lane, library_of
-from hystfmu.engine import Engine, Lanes, Wiring, choose_engine, open_engine, usable_threads
+from hystfmu.engines.base import Engine, Lanes, Wiring
+from hystfmu.engines.choice import choose_engine, open_engine, usable_threads
+from hystfmu.engines.dlpack import as_lane, library_of
 from hystfmu.errors import InputError, ModelError
 from hystfmu.files import StrPath
 from hystfmu.modelfile import ModelFile, read_model
-from hystfmu.parameters import count_windings, numbers, per_core, positive_count, require_geometry, settable
-from hystfmu.program import Layout, Slot
+from hystfmu.priming import primed_state
+from hystfmu.program.layout import Layout, Slot
+from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count, require_geometry, settable
 from hystfmu.state import State, saved_slots
 from hystfmu.trace import Trace
 
@@ -169,8 +171,6 @@ class Core:
 
     def prime(self, B: Any, H: Any, dt: Any) -> None:
         """Set the memory from a measured stretch of B and H, so that the core stands at its end."""
-        from hystfmu.priming import primed_state
-
         self.state = primed_state(self, B, H, dt)
 
     @property

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath
-from hystfmu.parameters import numbers
 from hystfmu.predictor import Predictor
+from hystfmu.program.parameters import numbers
 
 Array = NDArray[np.float64]
 

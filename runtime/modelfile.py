@@ -18,7 +18,7 @@ from hystfmu.spec import Card, CellSpec
 if TYPE_CHECKING:  # onnx is slow to import, and a cached model loads without it.
     import onnx
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 256 * 2**20
 MAX_STATE_VALUES = 2**16
 LIBRARY = Path(models.__file__).parent

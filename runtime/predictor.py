@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.engine import choose_engine, usable_threads
+from hystfmu.engines.choice import choose_engine, usable_threads
 from hystfmu.errors import InputError, ModelError
 from hystfmu.files import StrPath
 from hystfmu.modelfile import ModelFile, read_model
@@ -17,7 +17,7 @@ class Predictor:
     def __init__(self, model: StrPath | ModelFile, engine: str | None = None, device: str = "cpu") -> None:
         self.model, self._session = read_model(model), None
         if choose_engine(engine, device) == "native":
-            from hystfmu.native.cache import compiled, glue
+            from hystfmu.engines.c.cache import compiled, glue
 
             graphs, (self.samples, self._inputs) = compiled((self.model.checksum, "predictor"), self._build)
             self._graph = graphs["predict"]
@@ -26,14 +26,14 @@ class Predictor:
                 ("hyst_map", glue())
             )
         else:
-            from hystfmu.sessions import open_session
+            from hystfmu.engines.onnxruntime.sessions import open_session
 
             models, (self.samples, self._inputs) = self._build()
             self._session = open_session(models["predict"].SerializeToString(), device, usable_threads())
 
     def _build(self) -> tuple[dict[str, Any], Any]:
-        from hystfmu.graph.cell import CellGraph
-        from hystfmu.graph.period import predictor_graph
+        from hystfmu.program.cell import CellGraph
+        from hystfmu.program.period import predictor_graph
 
         spec = self.model.spec
         if not spec.samples:

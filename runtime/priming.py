@@ -6,14 +6,16 @@ A model's errors pile up over a long stretch, so the memory is corrected in the 
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hystfmu.core import Core
 from hystfmu.errors import InputError, ModelError
-from hystfmu.parameters import numbers
+from hystfmu.program.parameters import numbers
 from hystfmu.state import State
+
+if TYPE_CHECKING:
+    from hystfmu.core import Core
 
 # The drift has one unknown for each band of amplitudes: from -1 to 1, where it is as fast as the decay.
 BANDS, TURNS = 12, 72
@@ -37,7 +39,7 @@ def usual_drift(first: np.ndarray) -> np.ndarray:
     return first / reach * np.exp(-AMPLITUDES[:-1] / reach)
 
 
-def primed_state(core: Core, B: Any, H: Any, dt: Any) -> State:
+def primed_state(core: "Core", B: Any, H: Any, dt: Any) -> State:
     """The state of `core` at the end of the stretch. `dt` is a number, or the time that leads to each sample."""
     spec = core.model.spec
     if spec.samples or not spec.magnetic:
@@ -63,7 +65,7 @@ def primed_state(core: Core, B: Any, H: Any, dt: Any) -> State:
     return primed.state
 
 
-def _checked(core: Core, **given: Any) -> dict[str, np.ndarray]:
+def _checked(core: "Core", **given: Any) -> dict[str, np.ndarray]:
     """Each as (cores, samples)."""
     arrays = {name: numbers(name, value) for name, value in given.items()}
     shape = arrays["B"].shape
@@ -82,7 +84,7 @@ def _checked(core: Core, **given: Any) -> dict[str, np.ndarray]:
     return {name: np.broadcast_to(array, (core.batch or 1, shape[-1])) for name, array in arrays.items()}
 
 
-def _copies(core: Core, count: int) -> Core:
+def _copies(core: "Core", count: int) -> "Core":
     """Each core `count` times in a row, under the model's natural drive."""
     spec = core.model.spec
     own = {}
@@ -110,7 +112,7 @@ def _drift_after(path: np.ndarray, amplitude: np.ndarray) -> np.ndarray:
 
 
 def _likeliest_past(
-    copies: Core,
+    copies: "Core",
     start: State,
     expected: np.ndarray,
     amplitude: np.ndarray,

@@ -96,6 +96,8 @@ class CellSpec:
             its differential: in units of the drive if rate-independent, else in s. Model Exchange, Modelica and
             SPICE need it.
         samples: non-zero marks a period predictor, which maps that many samples of B to the mean loss.
+        path_states: the states that depend on the path of the drive alone, so that one step from a reversal to the
+            next gives them exactly. In a rate-independent cell these are all states, whatever is given.
     """
 
     family: str
@@ -110,6 +112,7 @@ class CellSpec:
     monotone: bool = True
     probe: float | None = None
     samples: int = 0
+    path_states: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         pair = (self.drive.name, self.response.name)
@@ -122,6 +125,11 @@ class CellSpec:
             raise ModelError("period and probe must be positive, and settle must not be negative")
         if not all(low <= high for low, high in self.ranges.values()):
             raise ModelError(f"each range needs low <= high: {self.ranges}")
+        states = tuple(port.name for port in self.states)
+        if not self.rate_dependent:
+            object.__setattr__(self, "path_states", states)
+        elif not set(self.path_states) <= set(states):
+            raise ModelError(f"path_states must be among the states {states}, not {self.path_states}")
 
     @property
     def magnetic(self) -> bool:
@@ -137,6 +145,8 @@ class CellSpec:
         parsed: dict[str, Any] = {key: Port(**fields[key]) for key in ("drive", "response")}
         parsed |= {key: tuple(Port(**port) for port in fields[key]) for key in ("states", "inputs", "parameters")}
         parsed["ranges"] = {name: (float(low), float(high)) for name, (low, high) in fields["ranges"].items()}
+        of_format_1 = ("stops",) if fields["family"] == "dynamic" else ()
+        parsed["path_states"] = tuple(fields.get("path_states", of_format_1))
         return cls(**fields | parsed)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, replacing
-from hystfmu.program import Layout, Slot
+from hystfmu.program.layout import Layout, Slot
 
 FORMAT_VERSION = 1
 

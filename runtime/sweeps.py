@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from hystfmu.core import load
-from hystfmu.engine import usable_threads
+from hystfmu.engines.choice import usable_threads
 from hystfmu.errors import HystfmuError, InputError
 from hystfmu.files import StrPath
 from hystfmu.modelfile import ModelFile, read_model

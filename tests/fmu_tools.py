@@ -14,8 +14,8 @@ from conftest import ROOT
 from fmpy.simulation import instantiate_fmu
 
 from hystfmu.fmu import build_fmu
-from hystfmu.fmu.build import FMI_HEADERS
-from hystfmu.fmu.platforms import HOST, PLATFORMS
+from hystfmu.fmu.fmi.build import FMI_HEADERS
+from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS
 from hystfmu.modelfile import read_model
 
 STEEL, FERRITE = "energy:NO20", "dynamic:N87"

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import hystfmu
 from hystfmu import EngineError, InputError, ModelError, State
-from hystfmu.native import engine as native
-from hystfmu.sessions import open_session
+from hystfmu.engines.c import engine as native
+from hystfmu.engines.onnxruntime.sessions import open_session
 
 ENGINES = ("native", "onnxruntime")
 COIL = {"turns": 100, "area": 1e-3, "length": 0.3}

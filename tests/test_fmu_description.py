@@ -13,7 +13,7 @@ from fmu_tools import FERRITE, STEEL, Fmu, built, run
 
 from hystfmu import InputError, ModelError
 from hystfmu.fmu import build_fmu
-from hystfmu.fmu.units import base_unit, per_second
+from hystfmu.fmu.fmi.units import base_unit, per_second
 from hystfmu.modelfile import pack, read_model
 
 KINDS = [

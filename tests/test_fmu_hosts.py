@@ -14,8 +14,8 @@ from conftest import missing, needs
 from fmu_tools import FERRITE, HOSTS, STEEL, Fmu, assert_close, built, run, wander
 
 import hystfmu
-from hystfmu.fmu.build import FMI_HEADERS
-from hystfmu.fmu.platforms import HOST, PLATFORMS
+from hystfmu.fmu.fmi.build import FMI_HEADERS
+from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS
 
 pytestmark = pytest.mark.skipif(HOST != "x86_64-linux", reason="these hosts and emulators run on x86-64 Linux")
 

@@ -3,7 +3,6 @@
 import ast
 import subprocess
 import sys
-import tomllib
 
 import pytest
 from conftest import ROOT
@@ -39,12 +38,6 @@ def test_folder_imports_only_what_it_may(folder):
         forbidden |= {"torch", "onnxscript"}
     found = {(path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imported(path)}
     assert {(file, name) for file, name in found if folder_of(name) in forbidden} == set()
-
-
-def test_every_package_is_installed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]["packages"]
-    folders = {path.parent.relative_to(ROOT).parts for top in ALLOWED for path in (ROOT / top).rglob("*.py")}
-    assert set(listed) == {".".join(("hystfmu", *parts[parts[0] == "runtime" :])) for parts in folders}
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from hystfmu.graph.builder import Builder
-from hystfmu.native.cache import glue
-from hystfmu.native.compiler import compile_library
-from hystfmu.native.emit import emit_c
+from hystfmu.compiler.builder import Builder
+from hystfmu.engines.c.cache import glue
+from hystfmu.engines.c.emit import emit_c
+from hystfmu.engines.c.toolchain import compile_library
 
 WIDTH = 40
 EDGES = [0.0, -0.0, 1e-30, -1e-30, 1e-8, 0.17, -0.17, 20.0, -20.0, 80.0, -80.0, 1e30, -1e30, np.inf, -np.inf, np.nan]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from hystfmu.engine import usable_threads
+from hystfmu.engines.choice import usable_threads
 from hystfmu.training import library
 
 _RECIPES = [module.name for module in pkgutil.iter_modules(library.__path__) if not module.name.startswith("_")]

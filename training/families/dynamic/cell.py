@@ -116,6 +116,7 @@ class DynamicCell(Cell):
             period=2.5 * self.lag,
             settle=1e6 * self.lag,
             probe=2.5e-6 * self.lag,
+            path_states=("stops",),
         )
 
     @property

@@ -1,0 +1,1 @@
+"""FMUs of FMI 2 and 3."""

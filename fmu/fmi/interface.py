@@ -1,0 +1,134 @@
+"""What an FMU shows of a program: its variables, by value reference. The XML and the C tables both come from this."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+from hystfmu.errors import ModelError
+from hystfmu.fmu.fmi.units import per_second
+from hystfmu.program.layout import Layout, Slot
+from hystfmu.spec import Port
+
+
+class Kind(Enum):
+    """Where the C core finds a variable."""
+
+    TIME = auto()
+    PARAMETER = auto()
+    INPUT = auto()
+    OUTPUT = auto()
+    STATE = auto()
+    RATE = auto()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A slot, or in FMI 2 one element of it. A rate has the slot of its state, with a port of its own."""
+
+    name: str
+    kind: Kind
+    slot: Slot
+    column: int
+    element: int | None = None
+
+    @property
+    def width(self) -> int:
+        return self.slot.port.width if self.element is None else 1
+
+    @property
+    def start(self) -> tuple[float, ...]:
+        return self.slot.start if self.element is None else (self.slot.start[self.element],)
+
+    @property
+    def causality(self) -> str:
+        if self.kind is Kind.STATE and self.slot.role == "output":
+            return "output"
+        named = {Kind.TIME: "independent", Kind.STATE: "local", Kind.RATE: "local"}
+        return named.get(self.kind, self.kind.name.lower())
+
+
+_TIME = Variable("time", Kind.TIME, Slot(Port("time", "s", "Simulation time"), "dt", 0), 0)
+
+
+@dataclass(frozen=True)
+class Interface:
+    """One program behind one version of FMI.
+
+    Attributes:
+        name: the model identifier.
+        no_exchange: why this FMU has no Model Exchange, or empty if it has.
+    """
+
+    name: str
+    description: str
+    layout: Layout
+    fmi: int
+    batch: int | None
+    no_exchange: str
+
+    @property
+    def exchange(self) -> bool:
+        return not self.no_exchange
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        if any(slot.name == _TIME.name for slot in self.layout.u + self.layout.s):
+            raise ModelError('an FMU keeps the name "time" for itself: rename that variable of the model')
+        if self.fmi == 3:
+            return (_TIME, *self._whole_slots())
+        return tuple(element for variable in self._whole_slots() for element in _elements(variable))
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Equal for FMUs that can take each other's saved states."""
+        slots = [(slot.name, slot.offset) for slot in self.layout.u + self.layout.s]
+        return int(hashlib.sha256(repr((self.layout.digest, slots, self.batch)).encode()).hexdigest()[:16], 16)
+
+    @cached_property
+    def token(self) -> str:
+        """The GUID that ties a binary to its description."""
+        return f"{{{uuid.uuid5(uuid.NAMESPACE_OID, repr(self))}}}"
+
+    def references(self, *kinds: Kind) -> list[int]:
+        return [reference for reference, variable in enumerate(self.variables) if variable.kind in kinds]
+
+    def dependencies(self, variable: Variable) -> list[int]:
+        """The inputs and states that an output or a rate reads at one instant. In co-simulation there are none."""
+        if not self.exchange:
+            return []
+        if variable.kind is Kind.STATE:
+            return [self.variables.index(variable)]
+        names = variable.slot.rate_depends if variable.kind is Kind.RATE else variable.slot.depends
+        return [k for k in self.references(Kind.INPUT, Kind.STATE) if self.variables[k].slot.name in names]
+
+    def _whole_slots(self) -> Iterator[Variable]:
+        kinds = {"drive": Kind.INPUT, "input": Kind.INPUT, "parameter": Kind.PARAMETER, "output": Kind.OUTPUT}
+        if self.exchange:
+            kinds["derivative"] = Kind.INPUT
+        states = self.layout.continuous if self.exchange else ()
+        for slot in self.layout.u + self.layout.s:
+            if kind := Kind.STATE if slot in states else kinds.get(slot.role):
+                yield Variable(slot.name, kind, slot, slot.offset)
+        column = self.layout.s_width
+        for slot in states:
+            port = replace(
+                slot.port,
+                unit=per_second(slot.port.unit),
+                description=f"Rate of {slot.name} in Model Exchange",
+                nominal=slot.port.nominal / self.layout.period,
+            )
+            yield Variable(f"der({slot.name})", Kind.RATE, replace(slot, port=port), column)
+            column += port.width
+
+
+def _elements(variable: Variable) -> list[Variable]:
+    if not variable.slot.port.size:
+        return [variable]
+    pattern = "der({}[{}])" if variable.kind is Kind.RATE else "{}[{}]"
+    return [
+        replace(variable, name=pattern.format(variable.slot.name, k + 1), column=variable.column + k, element=k)
+        for k in range(variable.width)
+    ]

@@ -1,0 +1,5 @@
+"""Modelica packages."""
+
+from hystfmu.fmu.modelica.writer import write_modelica
+
+__all__ = ["write_modelica"]

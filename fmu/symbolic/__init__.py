@@ -1,0 +1,1 @@
+"""A core as scalar equations: what the Modelica and SPICE writers share."""

@@ -1,0 +1,1 @@
+"""What runs a program. `choice` is the one table of the engines."""

@@ -1,0 +1,76 @@
+"""What a `Core` asks of an engine: to run a program's graphs on records that the engine keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hystfmu.errors import InputError
+from hystfmu.modelfile import ModelFile
+from hystfmu.program.layout import Layout, Slot
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+MAX_RECORD_BYTES = 16 * 2**30
+
+# Each array is (cores, steps, width), with any strides. For one step it may be a torch or CuPy array on the device.
+Lanes = Sequence[tuple[Slot, Any]]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """All that decides a program's graphs."""
+
+    model: ModelFile
+    drive: str | None
+    dimensions: int
+    windings: int
+
+    def build(self) -> tuple[dict[str, "ModelProto"], Layout]:
+        from hystfmu.program.compose import compose
+
+        turns: dict[str, Any] = {"turns": [1.0] * self.windings} if self.windings > 1 else {}
+        program = compose(self.model, self.drive, self.dimensions, **turns)
+        graphs = {name: program.graphs[name] for name in ("start", "step")}
+        return graphs | ({"adopt": program.adopt} if program.adopt else {}), program.layout
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: int
+    core: int
+    step: int
+
+
+class Engine(ABC):
+    """`u` is the row that all cores share. Feeds override slots of it, by core and by step."""
+
+    def __init__(self, layout: Layout, cores: int) -> None:
+        if cores * layout.s_width * 8 > MAX_RECORD_BYTES:
+            most = MAX_RECORD_BYTES // (layout.s_width * 8)
+            raise InputError(f"a batch of this model holds at most {most} cores ({MAX_RECORD_BYTES >> 30} GB of state)")
+        self.layout, self.cores = layout, cores
+        self.u = np.array(layout.u_start)
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        """A float64 array on the engine's device, which speaks DLPack."""
+        return np.empty(shape)
+
+    @abstractmethod
+    def read(self) -> np.ndarray:
+        """The records, (cores, s_width). The array may be the engine's own."""
+
+    @abstractmethod
+    def write(self, records: np.ndarray) -> None:
+        """Replace the records."""
+
+    @abstractmethod
+    def advance(self, graph: str, steps: int, feeds: Lanes, taps: Lanes, commit: bool) -> Fault | None:
+        """Run a graph `steps` times over, and fill the taps. The records change only with `commit` and no fault."""
+
+    def shortcut(self, general: Callable[..., Any], commit: bool) -> Callable[..., Any]:
+        """A faster form of `Core.step` or `Core.peek` for a single scalar core, where the engine has one."""
+        return general

@@ -1,0 +1,68 @@
+"""Users' numbers, checked and shaped for the slots of a program."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hystfmu.errors import InputError
+from hystfmu.program.layout import Layout, Slot
+
+MAX_WINDINGS = 32
+
+
+def numbers(name: str, value: Any) -> np.ndarray:
+    """As float64. Text, None and complex numbers are refused, not converted."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a real number or a rectangular array of them: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must be a real number or an array of them, not {value!r:.60}")
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values")
+    return np.require(array, np.float64, "A")
+
+
+def count_windings(parameters: Mapping[str, Any], batch: int | None = None) -> int:
+    """From `turns`. A single axis as long as the batch counts cores, unless a leakage marks a transformer."""
+    shape = numbers("turns", parameters.get("turns", 1)).shape
+    count = shape[-1] if shape and (shape != (batch,) or "leakage" in parameters) else 1
+    if not 1 <= count <= MAX_WINDINGS:
+        raise InputError(f"turns gives {count} windings, and a core takes 1 to {MAX_WINDINGS}")
+    return count
+
+
+def positive_count(name: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
+    return int(value)
+
+
+def settable(layout: Layout, name: str, roles: tuple[str, ...] = ("parameter", "input")) -> Slot:
+    slots = {slot.name: slot for slot in layout.u if slot.role in roles}
+    if name not in slots:
+        known = ", ".join(slots) or "none"
+        raise InputError(f"with the drive {layout.drive} this model has no {roles[0]} {name!r}; it has: {known}")
+    return slots[name]
+
+
+def require_geometry(layout: Layout, given: Mapping[str, Any]) -> None:
+    """No default could be right for these, and a wrong one would go unnoticed."""
+    needed = [slot.name for slot in layout.u if slot.name in ("turns", "area", "length", "leakage")]
+    if layout.drive in ("v", "i") and (lacking := [name for name in needed if name not in given]):
+        raise InputError(
+            f"the drive {layout.drive} needs {', '.join(needed)} in SI units; missing: {', '.join(lacking)}"
+        )
+
+
+def per_core(slot: Slot, value: Any, batch: int | None = None) -> np.ndarray:
+    """(1, width) if all cores share the value, else (batch, width)."""
+    array, port = numbers(slot.name, value), slot.port
+    if batch and array.shape == (batch, *port.shape):
+        return array.reshape(batch, port.width)
+    if array.shape in ((), (1,), port.shape):
+        return np.broadcast_to(array, (1, port.width))
+    shapes = dict.fromkeys([port.shape, *([(batch, *port.shape)] if batch else [])])
+    wanted = " or ".join(f"have the shape {shape}" if shape else "be a number" for shape in shapes)
+    raise InputError(f"{slot.name} must {wanted}, but it has the shape {array.shape}")

@@ -1,0 +1,94 @@
+"""Declare a program's variables and faults, and pack values into its flat rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from onnx import ModelProto
+
+from hystfmu.compiler.builder import Builder, Value, Values, either
+from hystfmu.errors import ModelError
+from hystfmu.program.layout import Role, Slot
+from hystfmu.spec import CellSpec, Port
+
+Faults = list[tuple[Value, str]]
+
+_SLOPE_UNITS = {("T", "A/m"): "H/m", ("A/m", "T"): "m/H", ("A", "V"): "S", ("V", "A"): "Ohm"}
+_IN_U = ("dt", "drive", "input", "derivative", "parameter")
+
+
+class Slots:
+    """Slots take their places in the order in which they are declared."""
+
+    def __init__(self) -> None:
+        self.u: dict[str, Slot] = {}
+        self.s: dict[str, Slot] = {}
+        self.messages: list[str] = []
+        self.add("dt", Port("dt", "s", "Length of the step", minimum=0.0))
+        self.add("fault", Port("fault", description="0, or the number of what went wrong"))
+
+    def add(self, role: Role, *ports: Port, **traits: Any) -> None:
+        row = self.u if role in _IN_U else self.s
+        for port in ports:
+            if port.name in self.u or port.name in self.s:
+                raise ModelError(f"the model's variable {port.name} has a name that this drive needs: rename it")
+            row[port.name] = Slot(port, role, sum(slot.port.width for slot in row.values()), **traits)
+
+    def add_drive(self, drive: Port, response: Port, slope_nominal: float) -> None:
+        self.add("drive", drive)
+        applied = f"The value of {drive.name} that the outputs belong to"
+        self.add("output", response, replace(drive, name=f"{drive.name}_applied", description=applied))
+        size = drive.width * response.width if drive.size or response.size else 0
+        about = f"d{response.name}/d{drive.name} over the last step; Model Exchange has no steps, and gives 0"
+        unit = _SLOPE_UNITS.get((response.unit, drive.unit), "")
+        self.add("output", Port("slope", unit, about, slope_nominal, size=size))
+        self.add("output", Port("out_of_range", description="The model is past the data behind it"), boolean=True)
+
+    def change(self, name: str, **traits: Any) -> None:
+        row = self.u if name in self.u else self.s
+        row[name] = replace(row[name], **traits)
+
+    def open(self) -> tuple[Builder, Values, Values]:
+        """A new graph, with the values of `u` and `s` by name."""
+        g = Builder()
+        rows = []
+        for name, row in (("u", self.u), ("s", self.s)):
+            whole = g.input(name, sum(slot.port.width for slot in row.values()))
+            rows.append({key: whole[slot.columns] for key, slot in row.items()})
+        return g, rows[0], rows[1]
+
+    def unfit(self, u: Values, *roles: Role) -> Faults:
+        """The faults of values that are not finite, or outside their port's bounds."""
+        ports = [slot.port for slot in self.u.values() if slot.role in roles]
+        inside = [(u[port.name] >= port.bounds[0]) & (u[port.name] <= port.bounds[1]) for port in ports]
+        return [((~fit).any(), port.requirement) for fit, port in zip(inside, ports, strict=True)]
+
+    def close(self, g: Builder, record: Values, faults: Faults, derivatives: Iterable[Value] = ()) -> ModelProto:
+        """The finished graph. The first fault that holds is the one reported."""
+        row = [record[name] for name in self.s if name != "fault"] + list(derivatives)
+        totals: dict[int, Value] = {}
+        for value in row:
+            totals[value.width] = totals[value.width] + value if value.width in totals else value
+        overflow = either(~total.finite() for total in totals.values())
+        code = g.full(0)
+        for holds, message in reversed(
+            [*faults, (overflow, "the step is too large for the model to give a finite result")]
+        ):
+            if message not in self.messages:
+                self.messages.append(message)
+            code = holds.choose(self.messages.index(message) + 1, code)
+        return g.finish(out=g.concat([code, *row]))
+
+
+def out_of_range(g: Builder, spec: CellSpec, values: Values) -> Value:
+    """1 where any of the values has left the range of the data, else 0. A vector counts by its length."""
+    outside = []
+    for name, (low, high) in spec.ranges.items():
+        if name in values:
+            value = values[name]
+            if value.width > 1:
+                value = g.op("Sqrt", (value * value).sum())
+            margin = 1e-6 * max(abs(low), abs(high))  # the data's own extremes are inside, however they round
+            above = value > high + margin
+            outside.append(above if name == "rate" else above | (value < low - margin))
+    return either(outside).number() if outside else g.full(0)
