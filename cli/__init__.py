@@ -2,10 +2,11 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from hystfmu.errors import HystfmuError
+from hystfmu.errors import HystfmuError, OutOfRangeWarning
 
 COMMANDS = {
     "demo": "build three FMUs, simulate them and plot the result",
@@ -30,7 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):  # cards hold symbols that a Windows pipe's code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args.execute(args)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", OutOfRangeWarning)
+            warnings.showwarning = lambda message, *_, **__: print(f"hystfmu: warning: {message}", file=sys.stderr)
+            args.execute(args)
     except (HystfmuError, OSError) as error:
         print(f"hystfmu: error: {error}", file=sys.stderr)
         return 1

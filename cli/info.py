@@ -14,7 +14,6 @@ def execute(args: argparse.Namespace) -> None:
     model = read_model(args.model)
     spec, card = model.spec, model.card
     ports = {port.name: port for port in (spec.drive, spec.response, *spec.inputs, *spec.parameters)}
-    units = {name: port.unit for name, port in ports.items()} | {"rate": f"{spec.drive.unit or 1}/s"}
     exports = "co-simulation FMU" + (", Model Exchange FMU, Modelica, SPICE" if spec.probe and spec.magnetic else "")
     sections = {
         "Family": [spec.family],
@@ -26,7 +25,7 @@ def execute(args: argparse.Namespace) -> None:
         "Exports": [exports],
         "Ports": [f"{name}: {port.description}" for name, port in ports.items() if name in ("x", "y")],
         "Valid ranges": [
-            f"{name}: {low:.4g} to {high:.4g} {units.get(name, '')}" for name, (low, high) in spec.ranges.items()
+            f"{name}: {low:.4g} to {high:.4g} {spec.range_label(name)[1]}" for name, (low, high) in spec.ranges.items()
         ],
         "Errors": [f"{label}: {100 * error:.3g}%" for label, error in card.errors.items()],
         "Notes": card.notes,

@@ -7,7 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hystfmu.errors import EngineError, HystfmuError, InputError, ModelError
+from hystfmu.errors import EngineError, HystfmuError, InputError, ModelError, OutOfRangeWarning
 
 if TYPE_CHECKING:
     from hystfmu.core import Core, load
@@ -23,6 +23,7 @@ __all__ = [
     "HystfmuError",
     "InputError",
     "ModelError",
+    "OutOfRangeWarning",
     "State",
     "Trace",
     "core_loss",

@@ -1,5 +1,6 @@
 """A model under a drive, with its memory: what `hystfmu.load` returns."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from hystfmu.engines.base import Engine, Lanes, Wiring
 from hystfmu.engines.choice import choose_engine, open_engine, usable_threads
 from hystfmu.engines.dlpack import as_lane, library_of
-from hystfmu.errors import InputError, ModelError
+from hystfmu.errors import InputError, ModelError, OutOfRangeWarning
 from hystfmu.files import StrPath
+from hystfmu.migration import is_of_earlier_release, migrated
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.priming import primed_state
-from hystfmu.program.layout import Layout, Slot
+from hystfmu.program.layout import OUTSIDE, STOP_OUTSIDE, Layout, Slot
 from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count, require_geometry, settable
 from hystfmu.state import State, saved_slots
 from hystfmu.trace import Trace
@@ -31,6 +33,7 @@ def load(
     batch: int | None = None,
     dimensions: int = 1,
     threads: int | None = None,
+    warn: bool = True,
     **parameters: Any,
 ) -> "Core":
     """Open a shipped model (`"energy:NO20"`) or a model file, ready to step.
@@ -42,9 +45,10 @@ def load(
         batch: the number of independent cores. Every value then has them on its first axis.
         dimensions: 2 or 3 for a vector model.
         threads: the most that a batch may use. By default all that the process has.
+        warn: whether to give an `OutOfRangeWarning` the first time that a step leaves the model's data.
         parameters: such as `turns`, `area`, `length`, `T_degC` and `B_start`.
     """
-    return Core(read_model(model), drive, engine, device, batch, dimensions, threads, parameters)
+    return Core(read_model(model), drive, engine, device, batch, dimensions, threads, parameters, warn)
 
 
 class Core:
@@ -74,6 +78,7 @@ class Core:
         dimensions: int,
         threads: int | None,
         parameters: dict[str, Any],
+        warn: bool = True,
     ) -> None:
         engine = choose_engine(engine, device)
         batch = None if batch is None else positive_count("batch", batch)
@@ -85,6 +90,8 @@ class Core:
             s.name: s for s in layout.s if s.role == "output"
         }
         options = {"engine": engine, "device": device, "batch": batch, "dimensions": dimensions, "threads": threads}
+        options["warn"] = warn
+        running.u[layout[STOP_OUTSIDE].offset] = bool(warn)
         vars(self).update(model=model, batch=batch, _engine=running, _outputs=outputs, _by_core={}, _options=options)
         vars(self).update(layout=layout, drive=layout.drive, engine=engine, device=device)
         for name, value in parameters.items():
@@ -159,12 +166,16 @@ class Core:
             raise InputError(f"state takes a State, such as core.state gives, not a {type(state).__name__}")
         if state.drive != self.drive:
             raise InputError(f"this state is of the drive {state.drive}, not {self.drive}: use adopt to carry it over")
+        if is_of_earlier_release(state, self.layout.digest):
+            state = migrated(state, self)
         self._engine.write(state.records(self.layout, self._engine.cores, saved_slots(self.layout)))
 
     def adopt(self, state: State) -> None:
         """Take over the material's memory from a core of the same model under any drive. The losses start at zero."""
         if "cell_x" not in state.values:
             raise ModelError("a period predictor has no memory to carry over")
+        if is_of_earlier_release(state, self.layout.digest):
+            state = migrated(state, self)
         memory = [slot for slot in self.layout.s if slot.name.startswith(("cell_", "memory_"))]
         self._engine.write(state.records(self.layout, self._engine.cores, memory))
         self._advance("adopt", 1, [self._no_time()], [], commit=True)
@@ -262,10 +273,11 @@ class Core:
         taps = [
             (s, library.from_dlpack(self._engine.empty(shape)) if library else np.empty(shape)) for s, shape in shapes
         ]
-        self._advance("step", 1, feeds, taps, commit)
+        self._advance("step", 1, feeds, taps, commit, depth=4)
         return [self._shaped(slot, array[:, 0]) for slot, array in taps]
 
-    def _advance(self, graph: str, steps: int, feeds: Lanes, taps: Lanes, commit: bool) -> None:
+    def _advance(self, graph: str, steps: int, feeds: Lanes, taps: Lanes, commit: bool, depth: int = 3) -> None:
+        """`depth` counts the frames from here to the user's line, for a warning."""
         fed = {slot.name for slot, _ in feeds}
         own = [
             (self.layout[name], np.broadcast_to(rows[:, None], (len(rows), steps, rows.shape[1])))
@@ -273,6 +285,14 @@ class Core:
             if name not in fed
         ]
         fault = self._engine.advance(graph, steps, [*feeds, *own], taps, commit)
+        if fault and OUTSIDE in self.layout.faults[fault.code - 1]:
+            if commit:  # a trial step is no reason to warn
+                message = f"{self.model.name}: {self.layout.faults[fault.code - 1]}"
+                warnings.warn(message, OutOfRangeWarning, stacklevel=depth)
+            switch = self.layout[STOP_OUTSIDE].offset
+            self._engine.u[switch] = 0
+            fault = self._engine.advance(graph, steps, [*feeds, *own], taps, commit)
+            self._engine.u[switch] = not commit
         if fault:
             places = [f"core {fault.core}"] * bool(self.batch) + [f"step {fault.step}"] * (steps > 1)
             values = [f"{slot.name} = {array[fault.core, fault.step].squeeze()}" for slot, array in feeds]

@@ -15,3 +15,7 @@ class ModelError(HystfmuError, ValueError):
 
 class EngineError(HystfmuError, RuntimeError):
     """An engine or device cannot run this model on this machine."""
+
+
+class OutOfRangeWarning(UserWarning):
+    """No data stand behind an answer. The message names the quantity and the range that the data cover."""

@@ -91,7 +91,7 @@ def _copies(core: "Core", count: int) -> "Core":
     for port in spec.inputs + spec.parameters:
         value = np.broadcast_to(getattr(core, port.name), (core.batch or 1, *port.shape))
         own[port.name] = value.repeat(count, axis=0)
-    bare = core.twin(spec.drive.name)
+    bare = core.twin(spec.drive.name, warn=False)
     plain = {name: np.ravel(value)[0] for name, value in bare.parameters.items() if name not in own}
     return bare.twin(bare.drive, batch=(core.batch or 1) * count, **plain | own)
 

@@ -11,6 +11,7 @@ from hystfmu.errors import ModelError
 MU0 = 4e-7 * math.pi
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+_CYCLE_LABELS = {"f": ("Frequency", "Hz"), "B_peak": ("Amplitude", "T"), "B_dc": ("Bias", "T")}
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ class CellSpec:
         inputs: further signals that may change at every step, such as `TEMPERATURE`.
         parameters: further constants that users may set.
         ranges: the (low, high) that the data covered, for `out_of_range`. Keys: the names of the drive, the
-            response and the inputs, and "rate" for |d drive/dt|.
+            response and the inputs, "rate" for |d drive/dt|, and for the cycles of B "f" in Hz, "B_peak" for half of
+            the swing, and "B_dc" for the size of its centre.
         period: a typical period of the data in s. It sets the default time constants.
         settle: the time in s over which a rate-dependent cell is moved to its first drive without disturbing it.
             Zero marks a rate-independent cell, which must ignore `dt`.
@@ -138,6 +140,13 @@ class CellSpec:
     @property
     def rate_dependent(self) -> bool:
         return self.settle > 0
+
+    def range_label(self, name: str) -> tuple[str, str]:
+        """What a key of `ranges` stands for, and its unit."""
+        ports = (self.drive, self.response, *self.inputs, *self.parameters)
+        labels = {port.name: (port.description or port.name, port.unit) for port in ports}
+        labels["rate"] = (f"Rate of change of {self.drive.name}", f"{self.drive.unit or 1}/s")
+        return (labels | _CYCLE_LABELS).get(name, (name, ""))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "CellSpec":

@@ -37,14 +37,20 @@ class State:
             raise InputError("this state belongs to another model")
         records = np.zeros((cores, layout.s_width))
         for slot in slots:
-            value = self.values.get(slot.name)
-            if value is None or value.shape not in ((1, slot.port.width), (cores, slot.port.width)):
-                found = "lacks it" if value is None else f"has {value.shape}"
-                raise InputError(f"this core needs {slot.name} as {(cores, slot.port.width)}, and the state {found}")
-            if not np.isfinite(value).all():
-                raise InputError(f"the state is damaged: {slot.name} is not finite")
-            records[:, slot.columns] = value
+            # The first release did not follow cycles. That memory starts at zero.
+            if slot.name in self.values or not slot.name.startswith("cycle_"):
+                records[:, slot.columns] = self.checked(slot.name, cores, slot.port.width)
         return records
+
+    def checked(self, name: str, cores: int, width: int) -> np.ndarray:
+        """A value that fits so many cores, as one row for all or a row for each."""
+        value = self.values.get(name)
+        if value is None or value.shape not in ((1, width), (cores, width)):
+            found = "lacks it" if value is None else f"has {value.shape}"
+            raise InputError(f"this core needs {name} as {(cores, width)}, and the state {found}")
+        if not np.isfinite(value).all():
+            raise InputError(f"the state is damaged: {name} is not finite")
+        return value
 
     def __getitem__(self, cores: Any) -> "State":
         """The state of some cores of a batch."""

@@ -1,10 +1,12 @@
 """Cells as a user might write them: small enough to check against closed forms."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
 from hystfmu.export import Cell
-from hystfmu.spec import MU0, CellSpec, Port, field_strength, flux_density
+from hystfmu.spec import MU0, TEMPERATURE, CellSpec, Port, field_strength, flux_density
 
 
 class Linear(Cell):
@@ -16,6 +18,17 @@ class Linear(Cell):
 
     def forward(self, x, dx, dt, inputs, state):
         return {"y": MU0 * inputs["mu_r"] * x}, {}
+
+
+class Watched(Linear):
+    """As if it had been measured on a window of sines, with next to no bias."""
+
+    spec = replace(
+        Linear.spec,
+        inputs=(TEMPERATURE,),
+        ranges={"T_degC": (25.0, 90.0), "f": (5e4, 5e5), "B_peak": (0.01, 0.25), "B_dc": (0.0, 0.02)},
+        period=6e-6,
+    )
 
 
 class Backlash(Cell):

@@ -29,7 +29,7 @@ def predict_curve(model: AnyModel, curve: Curve) -> Curve:
     The model runs under its natural drive. A loop is repeated until it has settled. A magnetic sequence that does
     not start at the origin primes the model with its first tenth, and any other record starts from rest.
     """
-    core = load(model)
+    core = load(model, warn=False)
     spec, count = core.model.spec, len(curve.x)
     if spec.magnetic != curve.magnetic:
         kinds = ("of H and B", "of other quantities than H and B")
@@ -78,7 +78,7 @@ def _response(core: Core, drive: Array, dt: Array) -> Array:
 
 def steady_state(file: ModelFile, rows: Periods) -> tuple[Array, Array]:
     """A cell's loss in each row, and the mean of B at which the mean of H is the row's bias."""
-    core = load(file, "B", batch=len(rows), T_degC=_temperatures(rows))
+    core = load(file, "B", batch=len(rows), warn=False, T_degC=_temperatures(rows))
     dt = np.broadcast_to(1 / (rows.f * rows.B.shape[1])[:, None], rows.B.shape)
     slow = file.spec.settle or file.spec.period
 

@@ -179,7 +179,7 @@ def check_rules(model: StrPath | ModelFile, rules: Iterable[int] | None = None) 
     if spec.samples:
         return []
     chosen = (RULES if spec.monotone else (1, 2, 6, 7)) if rules is None else rules
-    bench, results = _Bench(load(model)), []
+    bench, results = _Bench(load(model, warn=False)), []
     for number in (number for number in chosen if spec.magnetic or number not in (4, 5)):
         title, measure = RULES[number]
         try:

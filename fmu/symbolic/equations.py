@@ -11,7 +11,7 @@ from hystfmu.errors import ModelError
 from hystfmu.fmu.symbolic.terms import Algebra, Scalar, Term, needed
 from hystfmu.fmu.symbolic.unroll import unroll
 from hystfmu.program.cell import CellGraph, memory_name
-from hystfmu.program.slots import out_of_range
+from hystfmu.program.coverage import out_of_range
 from hystfmu.spec import TEMPERATURE, CellSpec, Port
 
 # How much of its distance from the cell's response B makes up within one probe.

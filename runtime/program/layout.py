@@ -19,7 +19,10 @@ from typing import Any, Literal
 
 from hystfmu.spec import Port
 
-Role = Literal["dt", "drive", "input", "derivative", "parameter", "fault", "output", "memory"]
+Role = Literal["dt", "drive", "input", "derivative", "parameter", "switch", "fault", "output", "memory"]
+
+# While this switch is 1, leaving the data is a fault, whose message has these words. See `coverage`.
+STOP_OUTSIDE, OUTSIDE = "stop_outside", "is outside the range that the data cover"
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Slot:
     """A variable's place in `u` or in `s`.
 
     Attributes:
-        role: a "derivative" is an input that only `rates` reads. "fault", "output" and "memory" are in `s`.
+        role: a "derivative" is an input that only `rates` reads, and a "switch" one that users never see.
+            "fault", "output" and "memory" are in `s`.
         continuous: Model Exchange integrates this slot.
         boolean: the value is 0 or 1.
         starts: start values by element, where they differ from `port.start`.

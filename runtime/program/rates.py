@@ -10,9 +10,10 @@ from onnx import ModelProto
 
 from hystfmu.compiler.builder import Builder, Value, Values
 from hystfmu.program.cell import memory_name
+from hystfmu.program.coverage import out_of_range
 from hystfmu.program.drives import Direct, Drive
 from hystfmu.program.moves import TOLERANCE
-from hystfmu.program.slots import Slots, out_of_range
+from hystfmu.program.slots import Slots
 from hystfmu.program.solver import Trial, find_root
 from hystfmu.program.winding import Coil, Winding
 from hystfmu.spec import Port

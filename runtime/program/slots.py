@@ -8,13 +8,13 @@ from onnx import ModelProto
 
 from hystfmu.compiler.builder import Builder, Value, Values, either
 from hystfmu.errors import ModelError
-from hystfmu.program.layout import Role, Slot
-from hystfmu.spec import CellSpec, Port
+from hystfmu.program.layout import STOP_OUTSIDE, Role, Slot
+from hystfmu.spec import Port
 
 Faults = list[tuple[Value, str]]
 
 _SLOPE_UNITS = {("T", "A/m"): "H/m", ("A/m", "T"): "m/H", ("A", "V"): "S", ("V", "A"): "Ohm"}
-_IN_U = ("dt", "drive", "input", "derivative", "parameter")
+_IN_U = ("dt", "drive", "input", "derivative", "parameter", "switch")
 
 
 class Slots:
@@ -43,6 +43,7 @@ class Slots:
         unit = _SLOPE_UNITS.get((response.unit, drive.unit), "")
         self.add("output", Port("slope", unit, about, slope_nominal, size=size))
         self.add("output", Port("out_of_range", description="The model is past the data behind it"), boolean=True)
+        self.add("switch", Port(STOP_OUTSIDE, description="1 makes leaving the data a fault"))
 
     def change(self, name: str, **traits: Any) -> None:
         row = self.u if name in self.u else self.s
@@ -78,17 +79,3 @@ class Slots:
                 self.messages.append(message)
             code = holds.choose(self.messages.index(message) + 1, code)
         return g.finish(out=g.concat([code, *row]))
-
-
-def out_of_range(g: Builder, spec: CellSpec, values: Values) -> Value:
-    """1 where any of the values has left the range of the data, else 0. A vector counts by its length."""
-    outside = []
-    for name, (low, high) in spec.ranges.items():
-        if name in values:
-            value = values[name]
-            if value.width > 1:
-                value = g.op("Sqrt", (value * value).sum())
-            margin = 1e-6 * max(abs(low), abs(high))  # the data's own extremes are inside, however they round
-            above = value > high + margin
-            outside.append(above if name == "rate" else above | (value < low - margin))
-    return either(outside).number() if outside else g.full(0)

@@ -3,11 +3,12 @@
 from onnx import ModelProto
 
 from hystfmu.compiler.builder import Builder, Value, Values
+from hystfmu.program import coverage, cycles
 from hystfmu.program.cell import memory_name
 from hystfmu.program.drives import Drive
 from hystfmu.program.moves import Mover
 from hystfmu.program.rates import first_states
-from hystfmu.program.slots import Faults, Slots, out_of_range
+from hystfmu.program.slots import Faults, Slots
 from hystfmu.spec import TEMPERATURE, Port
 
 COUNTERS = ("p_loss", "w_loss", "w_in", "p_loss_avg")
@@ -45,6 +46,8 @@ def declare(drive: Drive) -> Slots:
         Port("cell_slope", description="The cell's own slope", size=x.width * y.width if x.size or y.size else 0),
         *(Port(memory_name(p), p.unit, p.description, p.nominal, size=p.size) for p in spec.states),
     )
+    if coverage.watches_cycles(spec):
+        slots.add("memory", *cycles.MEMORY)
     return slots
 
 
@@ -68,8 +71,6 @@ def _move(g: Builder, drive: Drive, u: Values, before: Values) -> tuple[Values, 
             "w_in": before["w_in"] + (0.5 * (H + H0) * (B - B0)).sum(),
             "p_loss_avg": mean + (lost - mean * dt) / (u["t_avg"] + dt),
         }
-    rate = {"rate": abs(point["cell_x"] - before["cell_x"]) / cell_dt} if spec.rate_dependent else {}
-    after["out_of_range"] = out_of_range(g, spec, u | drive.quantities(point) | rate)
     reached = stepped.moved.reached
     if spec.rate_dependent:
         after = {key: timed.choose(value, before[key]) for key, value in after.items() if key in before}
@@ -80,14 +81,31 @@ def _move(g: Builder, drive: Drive, u: Values, before: Values) -> tuple[Values, 
     return after, [*faults, (~reached, f"the model cannot reach this value of {drive.name}")]
 
 
+def _outside(drive: Drive, u: Values, before: Values, after: Values) -> Faults:
+    """The ranges that the step's inputs, its end and its rate leave."""
+    values = u | drive.quantities(after)
+    if drive.spec.rate_dependent:
+        values["rate"] = abs(after["cell_x"] - before["cell_x"]) / u["dt"].at_least(1e-300)
+    return coverage.values_outside(drive.spec, values)
+
+
 def _applied(drive: Drive, record: Values) -> Values:
     return record | {f"{drive.name}_applied": record[drive.name]}
 
 
 def step_graph(drive: Drive, slots: Slots) -> ModelProto:
     g, u, before = slots.open()
-    after, faults = _move(g, drive, u, before | {drive.name: before[f"{drive.name}_applied"]})
-    return slots.close(g, _applied(drive, before | after), slots.unfit(u, "dt", "drive", "input") + faults)
+    before = before | {drive.name: before[f"{drive.name}_applied"]}
+    after, faults = _move(g, drive, u, before)
+    outside = _outside(drive, u, before, after)
+    if coverage.watches_cycles(drive.spec):
+        memory, cycle = cycles.follow(drive.spec, before["B"], after["B"], u["dt"], before)
+        after, outside = after | memory, outside + coverage.cycle_outside(drive.spec, cycle)
+    after["out_of_range"] = coverage.flag(g, outside)
+    if drive.spec.rate_dependent:  # a step of no time has no rate, and changes nothing
+        after["out_of_range"] = (u["dt"] > 0).choose(after["out_of_range"], before["out_of_range"])
+    faults = [*slots.unfit(u, "dt", "drive", "input"), *faults, *coverage.stops(u, outside)]
+    return slots.close(g, _applied(drive, before | after), faults)
 
 
 def start_graph(drive: Drive, slots: Slots) -> ModelProto:
@@ -109,6 +127,7 @@ def start_graph(drive: Drive, slots: Slots) -> ModelProto:
     first = {"v": {"dt": g.full(0)}, "y": {"dt": slow, "y": rest.point["cell_y"]}}.get(drive.name, {"dt": slow})
     after, first_faults = _move(g, drive, u | first, record)
     record = drive.first_outputs(u, record | after)
+    record["out_of_range"] = coverage.out_of_range(g, spec, u | drive.quantities(record))
     record |= first_states(drive, u, record)
     record |= {name: zeros[name] for name in (*COUNTERS, "P_loss") if name in zeros}
     return slots.close(g, _applied(drive, record), faults + first_faults)

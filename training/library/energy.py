@@ -60,7 +60,7 @@ def steels(data: Path) -> dict[str, Steel]:
 
 def static_loss_errors(model: Path, data: Measurements) -> dict[float, float]:
     """The relative error of the loss per cycle against loss tables extrapolated to 0 Hz, by the peak of B."""
-    core, cycle = hystfmu.load(model, drive="B"), np.cos(np.linspace(0, 2 * np.pi, 201))
+    core, cycle = hystfmu.load(model, drive="B", warn=False), np.cos(np.linspace(0, 2 * np.pi, 201))
     errors = {}
     for B, W in gather(Measurements(periods=data.periods)).losses:
         if LOSS_RANGE_T[0] <= B <= LOSS_RANGE_T[1]:

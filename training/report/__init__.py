@@ -56,8 +56,7 @@ def write_report(model: StrPath, *data: StrPath | Measurements, output: StrPath,
 
 
 def _ranges(spec: CellSpec) -> list[tuple[str, float, float, str]]:
-    ports = (spec.drive, spec.response, *spec.inputs, *spec.parameters)
-    about = {port.name: (f"{port.description} ({port.name})", port.unit) for port in ports}
-    about["rate"] = (f"Rate of change of {spec.drive.name}", f"{spec.drive.unit or 1}/s")
-    rows = ((about.get(name, (name, "")), limits) for name, limits in spec.ranges.items())
-    return [(label, float(f"{low:.4g}"), float(f"{high:.4g}"), unit) for (label, unit), (low, high) in rows]
+    rows = ((name, *spec.range_label(name), *limits) for name, limits in spec.ranges.items())
+    return [
+        (f"{label} ({name})", float(f"{low:.4g}"), float(f"{high:.4g}"), unit) for name, label, unit, low, high in rows
+    ]

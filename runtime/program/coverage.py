@@ -1,0 +1,68 @@
+"""Whether data stand behind an answer: the output `out_of_range`, and the messages that say which range was left.
+
+While the switch `STOP_OUTSIDE` in `u` is on, leaving a range is a fault. That is how Python learns of it, from any
+engine and from the middle of a run, at no cost: it warns, turns the switch off, and repeats the call.
+"""
+
+from hystfmu.compiler.builder import Builder, Value, Values, either
+from hystfmu.program import cycles
+from hystfmu.program.cycles import Cycle
+from hystfmu.program.layout import OUTSIDE, STOP_OUTSIDE
+from hystfmu.program.slots import Faults
+from hystfmu.spec import CellSpec
+
+# A cycle is measured from steps, and the data's own extremes must come out as inside.
+CYCLE_MARGIN = 0.05
+
+
+def watches_cycles(spec: CellSpec) -> bool:
+    return spec.magnetic and not spec.drive.size and any(name in spec.ranges for name in cycles.QUANTITIES)
+
+
+def _message(spec: CellSpec, name: str) -> str:
+    (label, unit), (low, high) = spec.range_label(name), spec.ranges[name]
+    return f"{label} ({name}) {OUTSIDE}, {low:.4g} to {high:.4g} {unit}".strip()
+
+
+def values_outside(spec: CellSpec, values: Values) -> Faults:
+    """For each of these values that has a range, whether it is outside now. A vector counts by its length."""
+    found = []
+    for name, (low, high) in spec.ranges.items():
+        if name in values:
+            value = values[name]
+            if value.width > 1:
+                value = value.builder.op("Sqrt", (value * value).sum())
+            margin = 1e-6 * max(abs(low), abs(high))  # the data's own extremes are inside, however they round
+            above = value > high + margin
+            found.append((above if name == "rate" else above | (value < low - margin), _message(spec, name)))
+    return found
+
+
+def cycle_outside(spec: CellSpec, cycle: Cycle) -> Faults:
+    """The same for the quantities of the last cycle."""
+    brackets = {"f": (cycle.lowest_f, cycle.highest_f), "B_peak": (cycle.B_peak,) * 2, "B_dc": (cycle.B_dc,) * 2}
+    found = []
+    for name, (at_least, at_most) in brackets.items():
+        if name in spec.ranges:
+            low, high = spec.ranges[name]
+            outside = at_least > high * (1 + CYCLE_MARGIN)
+            if low > 0:
+                outside = outside | (at_most < low * (1 - CYCLE_MARGIN))
+            found.append((cycle.known & outside, _message(spec, name)))
+    return found
+
+
+def flag(g: Builder, outside: Faults) -> Value:
+    """The output `out_of_range`: 1 where any range is left, else 0."""
+    return either(holds for holds, _ in outside).number() if outside else g.full(0)
+
+
+def stops(u: Values, outside: Faults) -> Faults:
+    """The faults to list last in a step."""
+    watching = u[STOP_OUTSIDE] > 0
+    return [(watching & holds, message) for holds, message in outside]
+
+
+def out_of_range(g: Builder, spec: CellSpec, values: Values) -> Value:
+    """The flag at one instant, for targets that have no steps in which to follow cycles."""
+    return flag(g, values_outside(spec, values))
