@@ -19,7 +19,8 @@ from numpy.polynomial import Polynomial
 import hystfmu
 from hystfmu.export import export_onnx
 from hystfmu.training.data import Array, Curve, Measurements
-from hystfmu.training.families.phylstm.fitting import ITERATIONS, batch_rows, descend
+from hystfmu.training.descent import descend
+from hystfmu.training.families.phylstm.fitting import ITERATIONS, SCHEDULE, batch_rows, by_adam
 from hystfmu.training.families.phylstm.ticks import cut
 from hystfmu.training.family import FitOptions
 from hystfmu.training.generators import magnet, magnet_cycles
@@ -34,7 +35,6 @@ FITS = {"`phylstm`": ("phylstm", {}), "`phylstm`, `physics=0`": ("phylstm", {"ph
 def plain_lstm(training: Curve, current: Array, seed: int) -> Array:
     torch.manual_seed(seed)
     lstm, head = torch.nn.LSTM(2, UNITS, batch_first=True), torch.nn.Linear(UNITS, 1)
-    optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], betas=(0.9, 0.98), fused=True)
     x, y = training.x, training.y
 
     def scaled(drive: torch.Tensor, move: torch.Tensor) -> torch.Tensor:
@@ -43,12 +43,16 @@ def plain_lstm(training: Curve, current: Array, seed: int) -> Array:
     windows = cut([Record(x, y, training.t, np.ones(len(x), dtype=bool))], DT, "cpu")
     inputs, target = scaled(windows.x, windows.move), ((windows.y - y.mean()) / y.std()).float()
     ends = torch.zeros(2, len(inputs), UNITS)
-    for iteration in range(ITERATIONS):
+
+    def cost(iteration: int) -> torch.Tensor:
         rows = batch_rows(len(inputs), seed, iteration)
         hidden, last = lstm(inputs[rows], tuple(ends[:, None, rows - 1] * windows.follows[rows, None]))
         ends[:, rows] = torch.cat(last).detach()
         error = (head(hidden)[..., 0] - target[rows])[windows.scored[rows]]
-        descend(optimiser, error.square().mean(), iteration / ITERATIONS)
+        return error.square().mean()
+
+    groups = [by_adam([*lstm.parameters(), *head.parameters()])]
+    descend("network", groups, cost, ITERATIONS, FitOptions(seed), schedule=SCHEDULE, error=lambda: np.nan)
     # It rests at zero first, as in training.
     drive = torch.tensor(np.pad(current, (100, 0)))
     with torch.no_grad():

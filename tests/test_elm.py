@@ -124,7 +124,7 @@ def test_a_seed_repeats_the_fit_and_a_start_passes_on_its_design():
         ({"y": np.append(X[1:], np.nan)}, {}, "finite numbers"),
         ({"t": -T}, {}, "must rise"),
         ({}, {"tau": 0.1}, "needs a time column"),
-        ({}, {"operators": "many"}, "operators must be a number from 2 to 5000"),
+        ({}, {"operators": "many"}, "operators must be a whole number from 2 to 5000"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(changes, settings, cause):

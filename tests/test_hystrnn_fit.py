@@ -78,8 +78,8 @@ def test_other_quantities_keep_their_units_and_offset():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (FitOptions(effort=0.01, settings={"network": "maybe"}), "not a choice for network"),
-        (FitOptions(effort=0.01, settings={"history": "long"}), "not a choice for history"),
+        (FitOptions(effort=0.01, settings={"network": "maybe"}), "network must be true or false"),
+        (FitOptions(effort=0.01, settings={"history": "long"}), "history must be auto"),
         (FitOptions(effort=0.01, start=HystRNN(units=("A", "T"))), "same quantities"),
     ],
 )

@@ -110,16 +110,15 @@ def test_the_five_terms_judge_what_they_should(cell):
     assert moves_with(2) == {"motion", "hysteresis"}
 
 
-def test_an_interrupted_fit_resumes_to_the_same_model(cell, tmp_path, monkeypatch):
+def test_an_interrupted_fit_resumes_to_the_same_model(cell, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("hystfmu.training.families.phylstm.fitting._CHECKPOINT_EVERY", 8)
     options, shares = {"effort": 0.01, "settings": SMALL, "checkpoint": tmp_path / "progress"}, []
     with pytest.raises(KeyboardInterrupt):
         FAMILY.fit(DATA, FitOptions(progress=interrupt, **options))
     resumed = FAMILY.fit(DATA, FitOptions(progress=lambda _, done, __: shares.append(done), **options)).model
-    assert shares == [0.8, 1.0]
+    assert shares == [done / 10 for done in range(2, 11)]
     assert torch.equal(resumed.network.head.weight, cell.network.head.weight)
 
 

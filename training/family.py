@@ -1,12 +1,13 @@
 """What a module in `families/` gives to `fit`, and what it gets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hystfmu.export.cell import Model
 from hystfmu.training.data import Measurements
+from hystfmu.training.settings import Setting
 
 
 def _silent(stage: str, done: float, error: float) -> None:
@@ -22,7 +23,7 @@ class FitOptions:
         effort: scales the number of iterations. A fit never reads the clock, so a seed repeats it.
         checkpoint: a file in which a long fit keeps its progress, and from which it resumes.
         progress: called with the stage's name, the share of it that is done, and the present training error.
-        settings: the family's own choices, by the names in `Family.settings`.
+        settings: the family's own choices, as the user gave them. Each `Setting` reads its own from here.
     """
 
     seed: int = 0
@@ -50,12 +51,12 @@ class Family:
         model: the class that a model file's config and weights rebuild.
         fit: trains on all that it is given. For data that cannot identify a model, it raises `InputError` and
             says what to add.
-        settings: the family's own choices, as {name: one line of help}.
+        settings: the family's own choices.
         rules: the numbers of the simulator rules that every fitted model keeps.
     """
 
     summary: str
     model: type[Model]
     fit: Callable[[Measurements, FitOptions], Fitted]
-    settings: Mapping[str, str] = field(default_factory=dict)
+    settings: Sequence[Setting[Any]] = ()
     rules: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 7)

@@ -23,6 +23,7 @@ from hystfmu.training.holdout import SHARE, Holdout, hold_out
 from hystfmu.training.readers import read
 from hystfmu.training.registry import find_family, rebuild
 from hystfmu.training.rules import RuleResult, check_rules
+from hystfmu.training.settings import check_settings
 
 if TYPE_CHECKING:
     from hystfmu.training.family import Family, FitOptions
@@ -129,9 +130,7 @@ def _options(name: str, family: "Family", start: StrPath | None, device: str, se
 
     from hystfmu.training.family import FitOptions
 
-    if unknown := sorted(settings.keys() - family.settings.keys()):
-        choices = "".join(f"\n  {setting}: {text}" for setting, text in family.settings.items()) or " none"
-        raise InputError(f"{name} has no setting {unknown[0]!r}. It has:{choices}")
+    check_settings(name, family.settings, settings)
     if device not in ("cpu", "cuda"):
         raise InputError(f"device must be 'cpu' or 'cuda', not {device!r}")
     if device == "cuda" and not torch.cuda.is_available():

@@ -1,8 +1,7 @@
 """Curves as records of any drive x and response y, for the families that assume no physics."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,19 +85,6 @@ def reversals(x: Array, span: float) -> NDArray[np.intp]:
     direction = np.sign(np.diff(play(x, [span / 50])[:, 0]))
     moving = np.flatnonzero(direction)
     return moving[:-1][np.diff(direction[moving]) != 0] + 1
-
-
-def number(settings: Mapping[str, Any], name: str, low: float, high: float) -> float | None:
-    """The setting `name`, if it is given."""
-    if name not in settings:
-        return None
-    try:
-        value = float(settings[name])
-    except (TypeError, ValueError):
-        value = np.nan
-    if not low <= value <= high:
-        raise InputError(f"the setting {name} must be a number from {low:g} to {high:g}, not {settings[name]!r}")
-    return value
 
 
 def _check(curve: Curve) -> None:

@@ -50,7 +50,10 @@ class Soap:
 
     @staticmethod
     def _turn(state: dict[str, Tensor]) -> None:
-        left, right = (torch.linalg.eigh(state[key].double()).eigenvectors.float() for key in ("rows", "columns"))
+        left, right = (
+            torch.linalg.eigh(state[key].double().nan_to_num()).eigenvectors.to(state[key])
+            for key in ("rows", "columns")
+        )
         # The variances move to the new basis as if they were uncorrelated in the old one.
         state["square"] = (left.T @ state["left"]).square() @ state["square"] @ (state["right"].T @ right).square()
         state["left"], state["right"] = left, right

@@ -6,6 +6,7 @@ import torch
 from hystfmu.export import Cell
 from hystfmu.spec import CellSpec, Port, field_strength, flux_density
 from hystfmu.training.family import Family, Fitted
+from hystfmu.training.settings import Setting
 
 PINNING = 20.0
 CALLS = []
@@ -40,4 +41,4 @@ def fit(data, options):
 
 
 # It does not saturate, and so breaks rule 5.
-FAMILY = Family("A toy", Toy, fit, {"size": "has no effect"}, rules=(2, 4, 5))
+FAMILY = Family("A toy", Toy, fit, [Setting("size", "has no effect", 1, kind=int)], rules=(2, 4, 5))

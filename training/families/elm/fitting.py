@@ -12,23 +12,19 @@ from hystfmu.training.data import Measurements
 from hystfmu.training.families.elm.cell import ElmCell
 from hystfmu.training.families.elm.tuning import PRIOR, TUNED_OPERATORS, Logs, Problem, sample
 from hystfmu.training.family import FitOptions, Fitted
-from hystfmu.training.records import Record, Signals, number, prepare
+from hystfmu.training.records import Record, Signals, prepare
+from hystfmu.training.settings import Setting
 
-SETTINGS = {
-    "operators": "the number of stop operators, 2 to 5000 (default: chosen by cross-validation)",
-    "beta_max": "the largest β of the deteriorating operators, or inf for none (default: chosen)",
-    "tau": "the time constant in s of the rate filter, or 0 for a rate-independent model (default: chosen)",
-    "relative": "1 to give the model x over its largest value so far, 0 not to (default: chosen)",
-    "preload": "where the play operators start, as a share of the largest |x| from -1 to 1 (default: chosen)",
-    "points": "the size of the support set of each of the three machines, 8 to 2000 (default: 160)",
-}
-_LIMITS = {
-    "operators": (2, 5000),
-    "beta_max": (1e-3, math.inf),
-    "tau": (0, 1e9),
-    "relative": (0, 1),
-    "preload": (-1, 1),
-}
+# Cross-validation chooses those of these that are not given.
+_DESIGN_SETTINGS: tuple[Setting[Any], ...] = (
+    Setting("operators", "the number of stop operators", None, kind=int, limits=(2, 5000)),
+    Setting("beta_max", "the largest β of the deteriorating operators, or inf for none", None, limits=(1e-3, math.inf)),
+    Setting("tau", "the time constant in s of the rate filter, or 0 for no dependence on rate", None, limits=(0, 1e9)),
+    Setting("relative", "whether the model gets x over its largest value so far", None, choices=(True, False)),
+    Setting("preload", "where the play operators start, as a share of the largest |x|", None, limits=(-1, 1)),
+)
+POINTS = Setting("points", "the size of the support set of each of the three machines", 160, kind=int, limits=(8, 2000))
+SETTINGS = (*_DESIGN_SETTINGS, POINTS)
 # Each addition is one more way to go wrong outside the data, so it must lower the error to this share.
 _GAIN = 0.9
 # Machines that fit the data alike still differ outside it, so the read-out is a mean of three: the best one found,
@@ -60,7 +56,7 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
 
 def _search(records: list[Record], signals: Signals, grid: dict[str, list[Any]], options: FitOptions) -> Fitted:
     """Try one change of the design at a time, and keep those that pay."""
-    points = int(number(options.settings, "points", 8, 2000) or 160)
+    points = POINTS.read(options.settings)
     span = np.ptp(signals["ranges"][1])
 
     def problem(design: Design) -> Problem:
@@ -119,9 +115,9 @@ def _grid(records: list[Record], signals: Signals, options: FitOptions) -> dict[
         finite = start.bank.beta[start.bank.beta.isfinite()]
         beta_max = float(finite.max()) if len(finite) else math.inf
         grid |= {name: [start.config[name]] for name in ("operators", "tau", "relative")} | {"beta_max": [beta_max]}
-    for name, (low, high) in _LIMITS.items():
-        if (value := number(options.settings, name, low, high)) is not None:
-            grid[name] = [type(grid[name][0])(value)]
+    for setting in _DESIGN_SETTINGS:
+        if (value := setting.read(options.settings)) is not None:
+            grid[setting.name] = [value]
     if grid["tau"][0] and not intervals:
         raise InputError("a rate-dependent elm needs a time column in every curve: add one, or set tau to 0")
     return grid

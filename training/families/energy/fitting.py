@@ -1,6 +1,5 @@
 """From measurements to a fitted cell: which identification, and whether the material needs a mean field."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,38 +17,39 @@ from hystfmu.training.families.energy.particles import POWERS
 from hystfmu.training.families.energy.paths import respond
 from hystfmu.training.families.energy.swarm import refine, swarm
 from hystfmu.training.family import FitOptions, Fitted
+from hystfmu.training.settings import Setting
 
-METHODS = ("particles", "swarm", "neural", "neural-bfgs")
-FEWEST_PARTICLES, MOST_PARTICLES = 4, 128
 # A mean field makes the step implicit and several times dearer, so a fit this close goes without.
 GOOD_ENOUGH = 0.005
 MEAN_FIELD_GAIN = 0.94
 
-SETTINGS = {
-    "method": "particles (default: every χ, ω and curve), or a density by swarm, neural or neural-bfgs",
-    "particles": f"how many pseudo-particles, {FEWEST_PARTICLES} to {MOST_PARTICLES} (default {PARTICLES})",
-    "mean_field": "auto (default: where the fit needs one), true or false; a model with one has no vector form",
-    "centre": "auto (default: keep a field offset of the loops where it matters) or false",
-    "history": f"what came before a record that starts off the origin: auto (default), {', '.join(HISTORIES)}",
-    "density": f"of the pinning field, for the methods that use one: {', '.join(DENSITIES)} (default gumbel)",
-    "anhysteretic": "[J_s,a1,a2,a4,a8] in T and A/m, if a density's shared curve is known (default: fitted too)",
-}
-
-
-def _choice(settings: Mapping[str, Any], name: str, choices: Sequence[Any]) -> Any:
-    """The first choice is the default."""
-    value = settings.get(name, choices[0])
-    if not any(type(value) is type(choice) and value == choice for choice in choices):
-        raise InputError(f"{value!r} is not a choice for {name}. It is: {SETTINGS[name]}")
-    return value
-
-
-def _count(settings: Mapping[str, Any]) -> int:
-    return _choice(settings, "particles", [PARTICLES, *range(FEWEST_PARTICLES, MOST_PARTICLES + 1)])
+METHOD = Setting(
+    "method",
+    "particles fits every χ, ω and curve, and the others a density",
+    "particles",
+    choices=("particles", "swarm", "neural", "neural-bfgs"),
+)
+COUNT = Setting("particles", "how many pseudo-particles", PARTICLES, kind=int, limits=(4, 128))
+MEAN_FIELD: Setting[str | bool] = Setting(
+    "mean_field", "auto adds one where the fit needs it. Such a model has no vector form", "auto", ("auto", True, False)
+)
+CENTRE: Setting[str | bool] = Setting(
+    "centre", "auto keeps a field offset of the loops where it matters", "auto", ("auto", False)
+)
+HISTORY = Setting("history", "what came before a record that starts off the origin", "auto", ("auto", *HISTORIES))
+DENSITY = Setting("density", "of the pinning field, for the methods that use one", "gumbel", tuple(DENSITIES))
+ANHYSTERETIC: Setting[Sequence[float] | None] = Setting(
+    "anhysteretic",
+    "[J_s,a1,a2,a4,a8] in T and A/m, where a density's shared curve is known and need not be fitted",
+    None,
+    limits=(1e-30, 1e30),
+    count=1 + len(POWERS),
+)
+SETTINGS = (METHOD, COUNT, MEAN_FIELD, CENTRE, HISTORY, DENSITY, ANHYSTERETIC)
 
 
 def _histories(evidence: Evidence, settings: Mapping[str, Any]) -> Sequence[str]:
-    history = _choice(settings, "history", ["auto", *HISTORIES])
+    history = HISTORY.read(settings)
     if history != "auto":
         return [history]
     return HISTORIES if any(path.history is None for path in evidence.paths) else HISTORIES[:1]
@@ -70,11 +70,11 @@ def _every_particle(evidence: Evidence, options: FitOptions) -> direct.Result:
     settings, start = options.settings, options.start
     if not (start is None or (isinstance(start, EnergyCell) and bool(start.units) == bool(evidence.units))):
         raise InputError("the model to start from must be an energy model of the same quantities as the data")
-    centre = evidence.field_offset() if _choice(settings, "centre", ["auto", False]) else 0.0
-    mean_field, histories = _choice(settings, "mean_field", ["auto", True, False]), _histories(evidence, settings)
+    centre = evidence.field_offset() if CENTRE.read(settings) else 0.0
+    mean_field, histories = MEAN_FIELD.read(settings), _histories(evidence, settings)
 
     def fitted(alpha: float) -> direct.Result:
-        cell = _new_cell(evidence, start.count if start else _count(settings), centre, alpha)
+        cell = _new_cell(evidence, start.count if start else COUNT.read(settings), centre, alpha)
         effective = evidence.effective(centre, alpha)
         if start:
             cell.load_state_dict(start.state_dict())
@@ -118,14 +118,6 @@ def _by_particles(evidence: Evidence, options: FitOptions) -> Fitted:
     return Fitted(cell, tuple(notes))
 
 
-def _anhysteretic(settings: Mapping[str, Any]) -> Sequence[float] | None:
-    curve = settings.get("anhysteretic")
-    numbers = isinstance(curve, list | tuple) and all(isinstance(v, int | float) and 0 < v < math.inf for v in curve)
-    if curve is not None and not (numbers and len(curve) == 1 + len(POWERS)):
-        raise InputError(f"anhysteretic={curve!r} needs five positive numbers: {SETTINGS['anhysteretic']}")
-    return curve
-
-
 def density_cell(evidence: Evidence, search: Search, point: torch.Tensor, count: int = PARTICLES) -> EnergyCell:
     """The model at a point of a search, with any number of particles."""
     cell = _new_cell(evidence, count + 1)
@@ -137,9 +129,9 @@ def _by_density(evidence: Evidence, options: FitOptions, method: str) -> Fitted:
     settings = options.settings
     if evidence.units or options.start:
         raise InputError(f"method={method} fits B against H, and from no other model: use method=particles")
-    name, count = _choice(settings, "density", list(DENSITIES)), _count(settings)
+    name, count = DENSITY.read(settings), COUNT.read(settings)
     samples = evidence.after(_histories(evidence, settings)[0]).thinned(neural.INPUTS)
-    search, notes = Search(samples, name, _anhysteretic(settings)), []
+    search, notes = Search(samples, name, ANHYSTERETIC.read(settings)), []
     if method == "swarm":
         point = swarm(search, options)
     else:
@@ -154,5 +146,5 @@ def _by_density(evidence: Evidence, options: FitOptions, method: str) -> Fitted:
 
 
 def fit(data: Measurements, options: FitOptions) -> Fitted:
-    method, evidence = _choice(options.settings, "method", METHODS), gather(data)
+    method, evidence = METHOD.read(options.settings), gather(data)
     return _by_particles(evidence, options) if method == "particles" else _by_density(evidence, options, method)

@@ -6,13 +6,13 @@ from itertools import pairwise
 import torch
 from scipy.stats import qmc
 from torch import Tensor
-from torch.optim.lr_scheduler import OneCycleLR
 
+from hystfmu.training.descent import Group, cosine_decay, descend
 from hystfmu.training.families.energy.densities import Search
 from hystfmu.training.family import FitOptions
 
 INPUTS, WIDTH, MODELS, TEST_SHARE = 500, 32, 10_000, 0.05
-BATCH, STEPS, LEARNING_RATE = 250, 40_000, 0.015
+BATCH, STEPS, ROUNDS, LEARNING_RATE = 250, 40_000, 40, 0.015
 
 
 class Identifier(torch.nn.Module):
@@ -58,20 +58,27 @@ def train(search: Search, options: FitOptions) -> tuple[Identifier, float]:
     networks = Identifier(B[:seen], search.dimensions, generator).to(options.device)
     inputs, targets = networks.project(B).to(options.device), points.float().to(options.device)
 
-    steps = math.ceil(STEPS * options.effort) + 10
-    adam = torch.optim.Adam(networks.parameters(), betas=(0.9, 0.99), fused=True)
-    schedule = OneCycleLR(adam, LEARNING_RATE, total_steps=steps, pct_start=0.2, cycle_momentum=False)
-    for step in range(steps):
+    def cost(step: int) -> Tensor:
         rows = torch.randint(seen, (BATCH,), generator=generator)
         # A narrow density hardly shows its scale. An absolute error keeps such models from taking all the effort,
         # and the logarithm lets each network converge at its own pace.
-        loss = ((networks(inputs[rows]) - targets[rows]).square() + 1e-8).sqrt().mean(0).log().mean()
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
-        schedule.step()
-        if step % 500 == 0:
-            options.progress("networks", step / steps, math.exp(loss.item()))
-    error = (networks(inputs[seen:]) - targets[seen:]).square().mean().sqrt().item()
-    options.progress("networks", 1.0, error)
-    return networks, error
+        return ((networks(inputs[rows]) - targets[rows]).square() + 1e-8).sqrt().mean(0).log().mean()
+
+    def reseed(round_number: int) -> None:
+        generator.manual_seed(ROUNDS * (options.seed + 1) + round_number)
+
+    def unseen_error() -> float:
+        return (networks(inputs[seen:]) - targets[seen:]).square().mean().sqrt().item()
+
+    descend(
+        "networks",
+        [Group(networks.parameters(), LEARNING_RATE, soap=False, betas=(0.9, 0.99))],
+        cost,
+        math.ceil(STEPS * options.effort) + 10,
+        options,
+        schedule=cosine_decay(warm_share=0.2, first=0.04),
+        error=unseen_error,
+        rounds=ROUNDS,
+        before_round=reseed,
+    )
+    return networks, unseen_error()

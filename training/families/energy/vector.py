@@ -1,17 +1,15 @@
 """The energy-based model in two and three dimensions, with the exact variational update."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from hystfmu.export.cell import Cell, Tensors
 from hystfmu.spec import CellSpec
 from hystfmu.training.families.energy.particles import Particles, slips
-
-if TYPE_CHECKING:
-    from hystfmu.training.families.energy.cell import EnergyCell
 
 NEWTON_ITERATIONS = 7
 # Keeps 0/0 away, and is still a normal number in single precision, in which the exporter writes it.
@@ -95,10 +93,23 @@ def move(particles: Particles, H: Tensor, h_old: Tensor) -> tuple[Tensor, Tensor
     return h, J.sum(-1), slope, (chi * travel).sum((1, 2))
 
 
+class ScalarCell(Protocol):
+    """What the vector form takes from the scalar one."""
+
+    bound: float
+    linear: Parameter
+
+    @property
+    def spec(self) -> CellSpec: ...
+
+    @property
+    def particles(self) -> Particles: ...
+
+
 class VectorCell(Cell):
     """An isotropic material with the particles of a scalar one. The state holds each component of h in turn."""
 
-    def __init__(self, scalar: "EnergyCell", dimensions: int) -> None:
+    def __init__(self, scalar: ScalarCell, dimensions: int) -> None:
         super().__init__()
         self.scalar, self.dimensions = scalar, dimensions
 

@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 from hystfmu.errors import InputError
-from hystfmu.files import replacing
 from hystfmu.training.data import Measurements
+from hystfmu.training.descent import Group, descend, linear_decay
 from hystfmu.training.families import energy
 from hystfmu.training.families.energy import EnergyCell
+from hystfmu.training.families.energy.fitting import CENTRE, HISTORY
 from hystfmu.training.families.energy.gathering import gather
 from hystfmu.training.families.energy.particles import Particles
 from hystfmu.training.families.hystrnn.cell import PARTICLES, HystRNN
 from hystfmu.training.families.hystrnn.lessons import Batch, Lesson, Straddles, Teacher, measured
 from hystfmu.training.family import FitOptions, Fitted
-from hystfmu.training.soap import Soap
+from hystfmu.training.settings import Setting
 
 ITERATIONS = 1500
 ROUND = 10  # Iterations on one batch.
@@ -29,13 +30,14 @@ STRADDLE_WEIGHT = 50.0  # Of the mean square jump between reversals on either si
 HOLD = 0.05  # Keeps the bank near its start, where the data leaves it open.
 KNEE = 2.0  # In coercivities.
 
-SETTINGS = {name: energy.SETTINGS[name] for name in ("centre", "history")} | {
-    "network": "true (default), or false to hold the pinning fields constant and see what the network adds"
-}
+NETWORK = Setting(
+    "network", "false holds the pinning fields constant, to show what the network adds", True, (True, False)
+)
+SETTINGS = (CENTRE, HISTORY, NETWORK)
 
 
 def _energy_model(data: Measurements, options: FitOptions, **settings: object) -> tuple[EnergyCell, tuple[str, ...]]:
-    settings |= {name: value for name, value in options.settings.items() if name in energy.SETTINGS}
+    settings |= {name: value for name, value in options.settings.items() if name != NETWORK.name}
     fitted = energy.fit(data, FitOptions(effort=min(options.effort, 1), progress=options.progress, settings=settings))
     assert isinstance(fitted.model, EnergyCell)
     return fitted.model, fitted.notes
@@ -67,8 +69,8 @@ class _Training:
         self.cell, self.lessons, self.teacher = cell, lessons, teacher
         self.start = torch.vstack([cell.bank.chi, cell.bank.omega, cell.bank.a]).detach()
         self.theta = torch.zeros_like(self.start, dtype=torch.float32, requires_grad=True)
-        self.network = Soap([*cell.oscillator.parameters(), *cell.Q.parameters()] if steered else [])
-        self.bank = Soap([self.theta])
+        self.network = [*cell.oscillator.parameters(), *cell.Q.parameters()] if steered else []
+        self.last_error = math.nan
 
     def _knees(self) -> tuple[Tensor, Tensor, Tensor]:
         values = self.start * self.theta.double().exp()
@@ -85,45 +87,40 @@ class _Training:
         squares, areas = batch(Particles.from_knees(*self._knees()), self.cell.bank.linear.detach())
         return (squares.sum() + TEACHER_WEIGHT * AREA_WEIGHT**2 * areas.square().mean() + 1e-18).sqrt()
 
+    def _draw(self, seed: int, round_number: int) -> None:
+        self.present = self.batch(seed, round_number)
+        self.straddles = Straddles(self.cell, np.random.default_rng([seed, round_number, 1]))
+
+    def _cost(self, iteration: int) -> Tensor:
+        error = self.error(self.present)
+        jumps = self.straddles(Particles.from_knees(*self._knees())).square().mean()
+        self.last_error = error.item()
+        return (error**2 + STRADDLE_WEIGHT * jumps).log() / 2 + HOLD * self.theta.square().mean()
+
     def run(self, options: FitOptions) -> None:
-        rounds, done = math.ceil(ITERATIONS * options.effort / ROUND), 0
-        parameters = [self.theta, *self.network.parameters]
+        rounds = math.ceil(ITERATIONS * options.effort / ROUND)
         # A model that is already close would be shaken out of place by the full rates.
         bank_rate = min(BANK_RATE, 5 * self.error(self.batch(options.seed)).item())
-        network_rate = min(NETWORK_RATE, 5 * bank_rate)
-        if options.checkpoint and options.checkpoint.exists():
-            values, self.network.state, self.bank.state, done = torch.load(
-                options.checkpoint, map_location=options.device, weights_only=True
-            )
-            for parameter, value in zip(parameters, values, strict=True):
-                parameter.data.copy_(value)
-
-        for number in range(done, rounds):
-            batch = self.batch(options.seed, number)
-            straddles = Straddles(self.cell, np.random.default_rng([options.seed, number, 1]))
-            for iteration in range(number * ROUND, (number + 1) * ROUND):
-                error = self.error(batch)
-                jumps = straddles(Particles.from_knees(*self._knees())).square().mean()
-                cost = (error**2 + STRADDLE_WEIGHT * jumps).log() / 2 + HOLD * self.theta.square().mean()
-                gradients = torch.autograd.grad(cost, parameters, allow_unused=True)
-                rate = min(1, (iteration + 1) / 20) * (1 - iteration / (rounds * ROUND))
-                self.bank.step(gradients[:1], rate * bank_rate)
-                self.network.step(gradients[1:], rate * network_rate)
-            if options.checkpoint:
-                with replacing(options.checkpoint) as scratch:
-                    torch.save([parameters, self.network.state, self.bank.state, number + 1], scratch)
-            options.progress("oscillator", (number + 1) / rounds, error.item())
+        descend(
+            "oscillator",
+            [Group([self.theta], bank_rate), Group(self.network, min(NETWORK_RATE, 5 * bank_rate))],
+            self._cost,
+            rounds * ROUND,
+            options,
+            schedule=linear_decay(warm_up=20),
+            error=lambda: self.last_error,
+            rounds=rounds,
+            before_round=lambda number: self._draw(options.seed, number),
+        )
         self.cell.bank.assign(*self._knees())
 
 
 def fit(data: Measurements, options: FitOptions) -> Fitted:
-    steered = options.settings.get("network", True)
-    if not isinstance(steered, bool):
-        raise InputError(f"{steered!r} is not a choice for network. It is: {SETTINGS['network']}")
+    steered = NETWORK.read(options.settings)
     bank, notes = _energy_model(data, options, particles=PARTICLES, mean_field=False)
     cell = _first_guess(bank, options).to(options.device)
     # Only a magnetic model can have a mean field, which is what makes the default fit the better teacher.
     teacher = bank if bank.units else _energy_model(data, options)[0]
-    lessons = measured(gather(data), teacher, cell.knee, options.settings.get("history", "auto"))
+    lessons = measured(gather(data), teacher, cell.knee, HISTORY.read(options.settings))
     _Training(cell, lessons, Teacher(teacher), steered).run(options)
     return Fitted(cell.cpu(), (*notes, "Between the measured curves it follows an energy model of the same data."))

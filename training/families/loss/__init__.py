@@ -1,6 +1,6 @@
 """The fully connected core-loss predictor for one period of B."""
 
-from hystfmu.training.families.loss.fitting import fit
+from hystfmu.training.families.loss.fitting import PRIOR, fit
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.family import Family
 
@@ -8,8 +8,6 @@ FAMILY = Family(
     summary="Mean core loss from one period of B, with temperature and DC bias",
     model=LossModel,
     fit=fit,
-    settings={
-        "prior": "ferrite adapts the shipped ferrites' networks, none starts afresh, auto (default) judges by the rows"
-    },
+    settings=(PRIOR,),
     rules=(),
 )

@@ -25,6 +25,7 @@ from hystfmu.training.families.loss.rows import Rows, gather, ranges_of
 from hystfmu.training.families.loss.teacher import Teacher
 from hystfmu.training.family import FitOptions, Fitted
 from hystfmu.training.registry import rebuild
+from hystfmu.training.settings import Setting
 
 # Every shipped ferrite holds the same networks, and the traits of all.
 SHARED = "loss:N87"
@@ -36,14 +37,18 @@ LEAST_FREQUENCY, MOST_FLUX = 5e3, 0.55
 # Up to this many rows a Gaussian process stands between them and the network.
 FEW = 1000
 STEPS, RATE = 2000, 0.006
+PRIOR = Setting(
+    "prior",
+    "ferrite adapts the shipped ferrites' networks, none starts afresh, and auto judges by the rows",
+    "auto",
+    choices=("auto", "ferrite", "none"),
+)
 
 
 def fit(data: Measurements, options: FitOptions) -> Fitted:
     sets = _loss_rows(data)
     rows = gather([sets], options.seed).to(options.device)
-    prior = options.settings.get("prior", "auto")
-    if prior not in ("auto", "ferrite", "none"):
-        raise InputError(f"the setting prior must be auto, ferrite or none, not {prior!r}")
+    prior = PRIOR.read(options.settings)
     start = options.start
     if start is None and prior != "none":
         shared = rebuild(SHARED)

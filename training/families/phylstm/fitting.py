@@ -2,35 +2,38 @@
 
 import copy
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hystfmu.errors import InputError
-from hystfmu.files import replacing
 from hystfmu.training.data import Measurements
+from hystfmu.training.descent import Group, cosine_decay, descend
 from hystfmu.training.families.phylstm.cell import PhyLSTMCell
 from hystfmu.training.families.phylstm.network import STRIDE, Network
 from hystfmu.training.families.phylstm.physics import Physics
 from hystfmu.training.families.phylstm.ticks import Windows, cut
 from hystfmu.training.family import FitOptions, Fitted
-from hystfmu.training.records import Record, Signals, number, prepare
+from hystfmu.training.records import Record, Signals, prepare
+from hystfmu.training.settings import Setting
 
-SETTINGS = {
-    "units": "the size of the LSTM, 4 to 256 (default: 32)",
-    "tick": "the interval of the internal clock: in s, or in units of x for data without time (default: from the data)",
-    "physics": "the first weight of the four terms beside the error of the response, or 0 for none (default: 0.01)",
-}
+UNITS = Setting("units", "the size of the LSTM", 32, kind=int, limits=(4, 256))
+TICK: Setting[float | None] = Setting(
+    "tick", "the internal clock's interval in s, or in x without time, if not from the data", None, limits=(1e-15, 1e15)
+)
+PHYSICS = Setting("physics", "the first weight of the four terms beside the response's error", 0.01, limits=(0, 100))
+SETTINGS = (UNITS, TICK, PHYSICS)
 ITERATIONS = 2000
 BATCH = 24
 _TICKS_A_PERIOD = 100
-_CHECKPOINT_EVERY = 200
+SCHEDULE = cosine_decay(warm_share=0.018, first=0.1)
 
 
 def fit(data: Measurements, options: FitOptions) -> Fitted:
     records, signals = prepare(data, "phylstm")
-    weight = number(options.settings, "physics", 0, 100)
+    weight = PHYSICS.read(options.settings)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
         cell = _first_cell(records, signals, options)
@@ -38,7 +41,7 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
         physics = Physics(cell, windows).to(options.device)
     network = cell.network.to(options.device, torch.float32)
     error_scale = float(cell.sigma) / np.ptp(signals["ranges"][1])
-    _train(network, physics, windows, 0.01 if weight is None else weight, error_scale, options)
+    _train(network, physics, windows, weight, error_scale, options)
     network.to("cpu", torch.float64)
     clock = f"{cell.tick:.3g} s" if cell.timed else "the drive's path: the data has no time, so rates have no effect"
     return Fitted(
@@ -65,8 +68,7 @@ def _first_cell(records: list[Record], signals: Signals, options: FitOptions) ->
         tick = interval * max(1, round(signals["period"] / _TICKS_A_PERIOD / interval))
     else:
         tick = STRIDE * float(np.ptp(signals["ranges"][0]))
-    units = int(number(options.settings, "units", 4, 256) or 32)
-    cell = PhyLSTMCell(signals, units, number(options.settings, "tick", 1e-15, 1e15) or tick, timed)
+    cell = PhyLSTMCell(signals, UNITS.read(options.settings), TICK.read(options.settings) or tick, timed)
     x, y = np.concatenate([np.stack([record.x, record.y])[:, record.scored] for record in records], axis=1)
     k, m = np.polyfit(x, y, 1)
     cell.k, cell.m, cell.sigma = torch.tensor([k, m, max(np.std(y - k * x - m), 1e-9 * np.std(y))])
@@ -77,45 +79,37 @@ def _train(
     network: Network, physics: Physics, windows: Windows, weight: float, error_scale: float, options: FitOptions
 ) -> None:
     """Each window starts from the state in which the one before it last ended."""
-    modules = torch.nn.ModuleList([network, physics])
-    optimiser = torch.optim.Adam(modules.parameters(), betas=(0.9, 0.98), fused=True)
     features = network.features(windows.x, windows.move).float()
     ends = features.new_zeros(2, len(features), network.units)
-    iterations, done = max(1, round(ITERATIONS * options.effort)), 0
-    if options.checkpoint and options.checkpoint.exists():
-        saved = torch.load(options.checkpoint, map_location=options.device, weights_only=True)
-        modules.load_state_dict(saved["weights"])
-        optimiser.load_state_dict(saved["optimiser"])
-        ends, done = saved["ends"], saved["done"]
+    iterations, last_error = max(1, round(ITERATIONS * options.effort)), features.new_zeros(())
 
-    for iteration in range(done, iterations):
+    def cost(iteration: int) -> Tensor:
         rows = batch_rows(len(features), options.seed, iteration).to(options.device)
         h, c = ends[:, None, rows - 1] * windows.follows[rows, None]
         hidden, last = network.lstm(features[rows], (h, c))
         ends[:, rows] = torch.cat(last).detach()
         terms = physics(network.head(hidden), rows)
         error = terms.pop("B")
+        last_error.copy_(error.detach())
         # The other terms guide the early steps, and then give way to the data.
-        share = iteration / iterations
-        descend(optimiser, error + weight * (1 - share) ** 2 * sum(terms.values()), share)
-        network.pin()
-        if (iteration + 1) % _CHECKPOINT_EVERY == 0 or iteration + 1 == iterations:
-            if options.checkpoint:
-                state = {"weights": modules.state_dict(), "optimiser": optimiser.state_dict(), "ends": ends}
-                with replacing(options.checkpoint) as scratch:
-                    torch.save(state | {"done": iteration + 1}, scratch)
-            options.progress("network", (iteration + 1) / iterations, error_scale * math.sqrt(error.item()))
+        return error + weight * (1 - iteration / iterations) ** 2 * sum(terms.values())
+
+    descend(
+        "network",
+        [by_adam([*network.parameters(), *physics.parameters()])],
+        cost,
+        iterations,
+        options,
+        schedule=SCHEDULE,
+        error=lambda: error_scale * math.sqrt(last_error.item()),
+        after_step=network.pin,
+        carried=[ends],
+    )
 
 
 def batch_rows(windows: int, seed: int, iteration: int) -> Tensor:
     return torch.tensor(np.random.default_rng([seed, iteration]).choice(windows, min(windows, BATCH), replace=False))
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, done: float) -> None:
-    """One clipped step, at a rate that warms up and then falls along a cosine."""
-    (group,) = optimiser.param_groups
-    group["lr"] = 0.02 * min(1, 0.1 + 50 * done) * (1 + math.cos(math.pi * done)) / 2
-    optimiser.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(group["params"], 1.0)
-    optimiser.step()
+def by_adam(parameters: Iterable[Tensor]) -> Group:
+    return Group(parameters, 0.02, soap=False, betas=(0.9, 0.98), clip=1.0)
