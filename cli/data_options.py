@@ -27,6 +27,7 @@ def loss_point(text: str) -> tuple[float, ...]:
 _REPEATED: list[tuple[str, str, Callable[[str], Any], str, str]] = [
     ("unit", "columns", assignment, "COLUMN=UNIT", "a column's unit, such as f=kHz"),
     ("scale", "columns", factor, "COLUMN=X", "multiply a column: by a probe's gain, or by -1 if it is reversed"),
+    ("where", "conditions", assignment, "COLUMN=VALUE", "read only the rows that have this value"),
     ("loss_points", "datasheet values", loss_point, "F,B,P[,T]", "a sine's loss: Hz, T at the peak, W/m³ and °C"),
 ]
 
@@ -48,5 +49,5 @@ def add_data_options(parser: argparse.ArgumentParser, only: Collection[str] = ()
 
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
     given = {each.name: getattr(args, f"data_{each.name}", None) for each in fields(DataOptions)}
-    pairs = {name: dict(given[name] or ()) for name in ("unit", "scale")}
+    pairs = {name: dict(given[name] or ()) for name in ("unit", "scale", "where")}
     return {name: value for name, value in given.items() if value is not None} | pairs

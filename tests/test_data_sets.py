@@ -19,6 +19,10 @@ SETS = [
     ("loss", "magnet_folder/CH467160", "--unit f=kHz --unit P=kW/m3"),
     ("energy", "steel_no20/stack1_*.xlsx", "--density 7600"),
     ("hystrnn", "steel_envelopes/M400_50A.csv", ""),
+    ("energy", "steel_makers/*.csv", "--material M235-35A"),
+    ("energy", "ferrite_makers/*.csv ferrite_peak_field/3C94.csv", "--material 3C94"),
+    ("loss", "ferrite_slow/*.csv", "--unit f=Hz"),
+    ("loss", "nanocrystalline.csv", "--area 72e-6 --length 0.12566 --where each_of_two_gaps_m=0"),
     ("energy", "loops/M130-27S_*.csv", ""),
     ("energy", "no27_preisach/exp1/major.csv", ""),
     ("phylstm", "quadrupole/*.csv", "--x I --y GL"),
@@ -27,6 +31,9 @@ SETS = [
     ("elm", "actuators/timber_connection.csv", "--x 2 --y 1"),
 ]
 
+# Makers' AL values of gapped cores, against which the fringing is checked.
+NOT_MEASUREMENTS = ["gapped_cores.csv"]
+
 
 def arguments(data, files, options):
     return [*(str(path) for pattern in files.split() for path in sorted(data.glob(pattern))), *options.split()]
@@ -34,7 +41,7 @@ def arguments(data, files, options):
 
 def test_the_table_leaves_out_no_set(data):
     listed = {pattern.split("/")[0] for _, files, _ in SETS for pattern in files.split()}
-    assert listed == {path.name for path in data.iterdir()} - {"README.md", "licenses"}
+    assert listed == {path.name for path in data.iterdir()} - {"README.md", "licenses", *NOT_MEASUREMENTS}
 
 
 @pytest.mark.parametrize(("family", "files", "options"), SETS, ids=[files for _, files, _ in SETS])

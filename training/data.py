@@ -53,10 +53,12 @@ class Periods:
     Attributes:
         B: (rows, samples) in T, less its mean. `H_dc` carries the bias.
         f, T_degC, H_dc, P: (rows,) in Hz, °C, A/m and W/m³. T_degC is NaN where the file does not say.
+            P is NaN in a row that gives only `H_peak`.
         is_test: the rows that are kept for reported figures only.
         H: (rows, samples) in A/m, bias included, where it was measured.
         H_peak: (rows,) in A/m, where a table gives only that.
         ideal: B was drawn from a table's amplitude and shape, not recorded.
+        B_dc: (rows,) in T, where a table gives the bias as the mean of B. `H_dc` is then 0 unless it is given too.
     """
 
     B: Array
@@ -69,6 +71,7 @@ class Periods:
     H_peak: Array | None = None
     ideal: bool = False
     source: str = ""
+    B_dc: Array | None = None
 
     def __len__(self) -> int:
         return len(self.P)
@@ -82,7 +85,10 @@ class Periods:
 
 @dataclass(frozen=True)
 class Datasheet:
-    """A maker's figures, each as {temperature in °C: value}. `H_sat` is the field at which `B_sat` is quoted."""
+    """A maker's figures, each as {temperature in °C: value}. `H_sat` is the field at which `B_sat` is quoted.
+
+    `T_curie` is the Curie point in °C.
+    """
 
     material: str = ""
     mu_initial: dict[float, float] = field(default_factory=dict)
@@ -91,6 +97,11 @@ class Datasheet:
     B_remanent: dict[float, float] = field(default_factory=dict)
     H_coercive: dict[float, float] = field(default_factory=dict)
     source: str = ""
+    T_curie: float | None = None
+
+    def completed_by(self, other: "Datasheet") -> "Datasheet":
+        """With the figures of `other` where this one has none."""
+        return replace(self, **{name: value for name, value in vars(other).items() if not getattr(self, name)})
 
 
 @dataclass(frozen=True)
@@ -107,6 +118,8 @@ class Measurements:
 
     def __add__(self, other: "Measurements") -> "Measurements":
         datasheet = other.datasheet or self.datasheet
+        if self.datasheet and other.datasheet:
+            datasheet = other.datasheet.completed_by(self.datasheet)
         return Measurements(
             self.curves + other.curves, self.periods + other.periods, datasheet, self.notes + other.notes
         )
@@ -114,7 +127,8 @@ class Measurements:
     def describe(self) -> str:
         """What there is, and from which files."""
         kinds = Counter(curve.kind.replace("commutation", "commutation curve") for curve in self.curves)
-        kinds["loss row"] = sum(map(len, self.periods))
+        kinds["loss row"] = sum(int(np.isfinite(each.P).sum()) for each in self.periods)
+        kinds["peak field"] = sum(int(np.isnan(each.P).sum()) for each in self.periods)
         kinds["datasheet"] = int(self.datasheet is not None)
         counts = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in kinds.items() if count]
         sources = [each.source for each in self.curves] + [each.source for each in self.periods]

@@ -19,6 +19,7 @@ class DataOptions:
     Attributes:
         unit: {column or quantity: unit}. It overrides the header.
         scale: {column or quantity: factor}, for a probe's gain or sign.
+        where: {column: value}, to read only the rows that have these values.
         loss_points: a datasheet's (f, B_peak, P) or (f, B_peak, P, T_degC), for a sine.
     """
 
@@ -31,8 +32,9 @@ class DataOptions:
     decimal: str | None = _option("columns", "MARK", "the decimal mark, . or , where 1,234 could be either", str)
     unit: Mapping[str, str] = field(default_factory=dict)
     scale: Mapping[str, float] = field(default_factory=dict)
+    where: Mapping[str, str | float] = field(default_factory=dict)
 
-    material: str | None = _option("conditions", "NAME", "the material, which also picks a datasheet's rows", str)
+    material: str | None = _option("conditions", "NAME", "the material, which also picks a table's rows", str)
     dt: float | None = _option("conditions", "S", "the time between samples in s")
     f: float | None = _option("conditions", "HZ", "the frequency in Hz")
     T_degC: float | None = _option("conditions", "DEGC", "the temperature in °C", lowest=-273.15)
@@ -49,6 +51,7 @@ class DataOptions:
     B_remanent: float | None = _option("datasheet values", "T", "the remanence in T")
     H_coercive: float | None = _option("datasheet values", "A/M", "the coercivity in A/m")
     mu_initial: float | None = _option("datasheet values", "MU", "the initial relative permeability")
+    T_curie: float | None = _option("datasheet values", "DEGC", "the Curie point in °C")
     loss_points: Sequence[Sequence[float]] = ()
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """What a model file predicts for measurements, through the runtime that users run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -59,13 +59,24 @@ def predict_curve(model: AnyModel, curve: Curve) -> Curve:
 
 def predict_loss(model: AnyModel, rows: Periods) -> Array:
     """Each row's loss in W/m³. A cell is stepped from rest to its steady state, about the B that gives the bias."""
-    file = read_model(model)
+    return _predict_rows(read_model(model), rows)[0]
+
+
+def _predict_rows(file: ModelFile, rows: Periods) -> tuple[Array, Array | None]:
+    """Each row's loss, and half of its swing of H if the model has H."""
     if not file.spec.magnetic:
         raise InputError(f"{rows.source} holds core losses, and the model is of other quantities than H and B")
     if file.spec.samples:
-        return Predictor(file)(resample(rows.B, file.spec.samples), rows.f, _temperatures(rows), rows.H_dc)
+        B = resample(rows.B, file.spec.samples) + _given_offsets(rows)[:, None]
+        return Predictor(file)(B, rows.f, _temperatures(rows), rows.H_dc), None
     blocks = np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE))
-    return np.concatenate([steady_state(file, rows.rows(block))[0] for block in blocks])
+    P, _, H_peak = np.concatenate([_settled(file, rows.rows(block)) for block in blocks], axis=1)
+    return P, H_peak
+
+
+def _given_offsets(rows: Periods) -> Array:
+    """The mean of B in the rows that give their bias in that way alone."""
+    return np.zeros(len(rows)) if rows.B_dc is None else np.where(rows.H_dc == 0, rows.B_dc, 0.0)
 
 
 def _temperatures(rows: Periods) -> Array:
@@ -78,6 +89,11 @@ def _response(core: Core, drive: Array, dt: Array) -> Array:
 
 def steady_state(file: ModelFile, rows: Periods) -> tuple[Array, Array]:
     """A cell's loss in each row, and the mean of B at which the mean of H is the row's bias."""
+    return _settled(file, rows)[:2]
+
+
+def _settled(file: ModelFile, rows: Periods) -> tuple[Array, Array, Array]:
+    """The loss, the mean of B, and half of the swing of H."""
     core = load(file, "B", batch=len(rows), warn=False, T_degC=_temperatures(rows))
     dt = np.broadcast_to(1 / (rows.f * rows.B.shape[1])[:, None], rows.B.shape)
     slow = file.spec.settle or file.spec.period
@@ -92,15 +108,16 @@ def steady_state(file: ModelFile, rows: Periods) -> tuple[Array, Array]:
         # The mean of H rises with the offset of B, which lies between zero and about the initial curve's.
         far = 1.2 * core.twin("H").step(rows.H_dc + np.sign(rows.H_dc) * np.abs(core.step(rows.B.max(1), slow)), slow)
         offset = _root(lambda offset: mean_field(offset) - rows.H_dc, offset, np.where(rows.H_dc == 0, 0, far))
+    offset = offset + _given_offsets(rows)
     mean_field(offset)
     energy = np.zeros(len(rows))
     for _ in range(_MOST_LAPS):
         before, last = core.w_loss, energy
-        core.run(rows.B + offset[:, None], dt, outputs=[])
+        H = _response(core, rows.B + offset[:, None], dt)
         energy = core.w_loss - before
         if np.allclose(energy, last, rtol=1e-3, atol=0):
             break
-    return energy * rows.f, offset
+    return energy * rows.f, offset, np.ptp(H, axis=1) / 2
 
 
 def _root(miss: Callable[[Array], Array], near: Array, far: Array) -> Array:
@@ -123,6 +140,7 @@ class Comparison:
     spec: CellSpec
     curves: list[tuple[Curve, Curve]]
     losses: list[tuple[Periods, Array]]
+    peak_fields: list[tuple[Periods, Array]] = field(default_factory=list)
 
     def curve_errors(self) -> Array:
         """Of the response at each scored sample, as a share of its largest measured magnitude."""
@@ -135,6 +153,9 @@ class Comparison:
     def loss_errors(self) -> Array:
         return np.concatenate([np.zeros(0), *(modelled / rows.P - 1 for rows, modelled in self.losses)])
 
+    def peak_field_errors(self) -> Array:
+        return np.concatenate([np.zeros(0), *(H / np.asarray(rows.H_peak) - 1 for rows, H in self.peak_fields)])
+
     def errors(self, of: str) -> dict[str, float]:
         """Figures for a card. `of` says which data these are."""
         figures = {}
@@ -145,21 +166,27 @@ class Comparison:
         ]
         if areas := [abs(modelled / measured - 1) for measured, modelled in loops if measured > 0]:
             figures[f"{'Largest error' if areas[1:] else 'Error'} of the loop area, on {of}"] = max(areas)
-        if len(misses := np.abs(self.loss_errors())):
-            rows = f"{len(misses):,} row{'s' * (len(misses) > 1)}"
-            if not (self.spec.rate_dependent or self.spec.samples):
-                rows += f" near {min(each.f.min() for each, _ in self.losses):.4g} Hz"
-            figures[f"95th percentile of the loss error, on {of} ({rows})"] = np.quantile(misses, 0.95)
+        for what, tables, signed in (
+            ("the loss error", self.losses, self.loss_errors()),
+            ("the error of the peak H", self.peak_fields, self.peak_field_errors()),
+        ):
+            if len(signed):
+                rows = f"{len(signed):,} row{'s' * (len(signed) > 1)}"
+                if not (self.spec.rate_dependent or self.spec.samples):
+                    rows += f" near {min(each.f.min() for each, _ in tables):.4g} Hz"
+                figures[f"95th percentile of {what}, on {of} ({rows})"] = np.quantile(np.abs(signed), 0.95)
         return {label: float(value) for label, value in figures.items()}
 
 
 def compare(model: AnyModel, data: Measurements, most_rows: int | None = None) -> Comparison:
     """Predict all that the model can, or an even sample of `most_rows` of the loss rows.
 
-    A period predictor has no curves. A rate-independent model has only the losses at the lowest frequency.
+    A period predictor has no curves and no H. A rate-independent model has only the losses at the lowest frequency.
     """
     file = read_model(model)
     spec, tables = file.spec, data.periods
+    if spec.samples:
+        tables = tuple(filter(len, (rows.rows(np.isfinite(rows.P)) for rows in tables)))
     if tables and not (spec.rate_dependent or spec.samples):
         slowest = min(rows.f.min() for rows in tables)
         tables = tuple(filter(len, (rows.rows(rows.f < 1.5 * slowest) for rows in tables)))
@@ -167,4 +194,11 @@ def compare(model: AnyModel, data: Measurements, most_rows: int | None = None) -
         rng = np.random.default_rng(0)
         tables = tuple(rows.rows(rng.permutation(len(rows))[: -(-len(rows) * most_rows // total)]) for rows in tables)
     curves = [] if spec.samples else [(curve, predict_curve(file, curve)) for curve in data.curves]
-    return Comparison(spec, curves, [(rows, predict_loss(file, rows)) for rows in tables])
+    losses, peak_fields = [], []
+    for rows in tables:
+        (P, H_peak), measured = _predict_rows(file, rows), np.isfinite(rows.P)
+        if measured.any():
+            losses.append((rows.rows(measured), P[measured]))
+        if H_peak is not None and rows.H_peak is not None:
+            peak_fields.append((rows, H_peak))
+    return Comparison(spec, curves, losses, peak_fields)

@@ -66,7 +66,8 @@ def _some_rows(data: Measurements, share: float, rng: np.random.Generator) -> Ho
 
 
 def _conditions(rows: Periods) -> np.ndarray:
-    return np.stack([np.ptp(rows.B, axis=1), rows.f, np.nan_to_num(rows.T_degC), rows.H_dc, rows.P])
+    B_dc = np.zeros(len(rows)) if rows.B_dc is None else rows.B_dc
+    return np.nan_to_num([np.ptp(rows.B, axis=1), rows.f, rows.T_degC, rows.H_dc, B_dc, rows.P])
 
 
 def _name(curve: Curve, index: int) -> str:

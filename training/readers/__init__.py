@@ -13,6 +13,7 @@ from hystfmu.training.readers.curves import read_curves
 from hystfmu.training.readers.datasheet import read_datasheet, typed_values
 from hystfmu.training.readers.losses import read_losses
 from hystfmu.training.readers.scope import read_scope
+from hystfmu.training.readers.selection import selected
 from hystfmu.training.readers.table import Table, check_told
 
 
@@ -25,7 +26,7 @@ def read(*sources: StrPath | Measurements, **options: Any) -> Measurements:
         if isinstance(source, Measurements):
             found += source
         else:
-            sheets = read_tables(Path(source), told)
+            sheets = list(map(selected, read_tables(Path(source), told)))
             found += _interpret(sheets)
             tables += sheets
     check_told(tables)

@@ -13,6 +13,8 @@ from hystfmu.training.readers import units
 from hystfmu.training.readers.table import Column, Table
 
 FEWEST_POINTS = 8
+# A change of a condition from one row to the next that begins a new record: in °C, and as a share of the others.
+TEMPERATURE_STEP, CONDITION_STEP = 2.0, 0.02
 Rows = NDArray[np.intp]
 
 
@@ -33,11 +35,12 @@ def read_curves(table: Table) -> Measurements | None:
     if magnetic and y.quantity in ("J", "J_peak"):
         ys = ys + MU0 * xs
     T, is_test = table.temperatures(), marked_for_test(table)
-    t = None if x.is_matrix else table.times()
+    records = list(_records(table, x))
+    t = None if x.is_matrix else table.times(restarts=[rows.min() for _, rows, _ in records])
     curves = []
     other = "The data was not taken for H and B. If it is, give the units, as in --unit x=A/m --unit y=T."
     notes = (other,) * (not magnetic and (not x.unit or not y.unit))
-    for name, rows, points in _records(table, x):
+    for name, rows, points in records:
         X, Y = xs[points], ys[points]
         _check_points(table, rows, X, Y)
         time = _time_base(table, None if t is None else t[points], rows)
@@ -107,28 +110,49 @@ def _records(table: Table, x: Column) -> Iterator[tuple[str, Rows, Rows | int]]:
     rows = np.arange(len(table))
     if x.is_matrix:
         yield from ((f", row {row + 1}", np.full(x.cells.shape[1], row), int(row)) for row in rows)
-    elif branch := table.named("branch"):
-        order = _round_the_branches(table, branch, table.numbers(x))
-        yield "", order, order
-    else:
-        label = table.named("measurement") or table.named("curve") or table.named("loop")
-        labels = table.text(label) if label else np.zeros(1)
-        parts = np.split(rows, np.flatnonzero(labels[1:] != labels[:-1]) + 1)
-        if len(parts) in (1, len(rows)):  # a label on each row only counts them
-            yield "", rows, rows
-        else:
-            yield from ((f", {labels[part[0]]}", part, part) for part in parts)
+        return
+    starts, names = _record_starts(table)
+    branch = table.named("branch")
+    for part in np.split(rows, starts):
+        name = "".join(f", {labels[part[0]]}" for labels in names)
+        order = _round_the_branches(table, branch, table.numbers(x), part) if branch else part
+        yield name, order, order
 
 
-def _round_the_branches(table: Table, branch: Column, x: Array) -> Rows:
+def _record_starts(table: Table) -> tuple[Rows, list[NDArray[np.str_]]]:
+    """The rows at which a label or a condition changes, and the text of each column that does so."""
+    changes = []
+    if label := table.named("measurement") or table.named("curve") or table.named("loop"):
+        labels = table.text(label)
+        if not (changed := labels[1:] != labels[:-1]).all():  # a label on each row only counts them
+            changes.append((changed, labels))
+    for column in filter(None, map(table.find, ("T_degC", "f", "H_dc", "B_dc"))):
+        if column.cells.shape != (len(table),) or table.is_empty(column):
+            continue
+        values = table.si(column, allow_empty=True)
+        sizes = np.maximum(np.abs(values[1:]), np.abs(values[:-1]))
+        changed = np.abs(np.diff(values)) >= (
+            TEMPERATURE_STEP if column.quantity == "T_degC" else CONDITION_STEP * sizes + 1e-30
+        )
+        # A condition that is logged as it varies belongs to one record.
+        if np.diff(np.flatnonzero(np.pad(changed, 1, constant_values=True))).min() >= FEWEST_POINTS:
+            changes.append((changed, np.char.add(f"{column.name} ", table.text(column))))
+    changes = [(changed, labels) for changed, labels in changes if changed.any()]
+    starts = (
+        np.flatnonzero(np.any([changed for changed, _ in changes], axis=0)) + 1 if changes else np.zeros(0, np.intp)
+    )
+    return starts, [labels for _, labels in changes]
+
+
+def _round_the_branches(table: Table, branch: Column, x: Array, rows: Rows) -> Rows:
     """The order of a loop that is listed as two branches: down from the upper tip, then up again."""
     names = np.char.lower(table.text(branch))
     up = np.isin(names, ("rising", "ascending", "up", "increasing"))
     down = np.isin(names, ("falling", "descending", "down", "decreasing"))
     table.require(up | down, f"{branch.name} must be rising or falling")
-    if up.all() or down.all():
+    if up[rows].all() or down[rows].all():
         raise table.error(None, "the loop has only one branch. Add the other")
-    order = np.argsort(x, kind="stable")
+    order = rows[np.argsort(x[rows], kind="stable")]
     return np.concatenate([order[down[order]][::-1], order[up[order]]])
 
 
@@ -159,7 +183,10 @@ def _kind(H: Array, B: Array, tips: bool) -> Literal["loop", "commutation", "seq
     thirds = np.trunc(1.5 * (2 * (B - B.min()) / np.ptp(B) - 1) * 1.99).clip(-1, 1)
     visits = thirds[thirds != 0]
     once_round = np.count_nonzero(visits != np.roll(visits, 1)) == 2 and _has_no_inner_loop(B)
-    return "loop" if closed and once_round and not (from_origin and abs(B[0]) < 0.005 * np.ptp(B)) else "sequence"
+    # A narrow loop that begins and ends at its coercivity is near the origin too.
+    at_coercivity = abs(H[-1] - H[0]) < 0.5 * abs(H[0]) and abs(B[-1]) < 0.005 * np.ptp(B)
+    virgin = from_origin and abs(B[0]) < 0.005 * np.ptp(B) and not at_coercivity
+    return "loop" if closed and once_round and not virgin else "sequence"
 
 
 def _end_step(values: Array) -> float:

@@ -18,6 +18,7 @@ _FIGURES = {
     "H_sat": (1, 1e7, "in A/m"),
     "B_remanent": (0, 3, "in T"),
     "H_coercive": (0.01, 1e7, "in A/m"),
+    "T_curie": (30, 1200, "in °C"),
 }
 Figures = dict[str, dict[float, float]]
 
@@ -26,12 +27,15 @@ def read_datasheet(table: Table) -> Measurements | None:
     quantity, value, at_H = table.named("quantity"), table.named("value"), table.named("at_H")
     if not (quantity and value):
         return None
-    material, rows = _material(table)
+    named = table.named("material")
+    material = str(table.text(named)[0]) if named else table.options.material or ""
+    if (table.options.material or material).casefold() != material.casefold():
+        raise InputError(f"{table.source}: choose one of {material} with --material")
     names, values = table.text(quantity), table.numbers(value)
     T = np.nan_to_num(table.temperatures(), nan=ROOM_DEGC).tolist()
     fields = table.numbers(at_H, allow_empty=True) if at_H else np.full(len(table), np.nan)
     figures: Figures = {name: {} for name in _FIGURES}
-    for row in rows:
+    for row in range(len(table)):
         name = next((name for name in _FIGURES if units.plain(name) == units.plain(names[row])), None)
         if name is None:
             raise table.error(row, f"the quantity {str(names[row])!r} must be one of {', '.join(_FIGURES)}")
@@ -69,23 +73,10 @@ def _problem(name: str, value: float) -> str:
     return "" if low <= value <= high else f"is implausible at {value:g}. Give it {unit}"
 
 
-def _material(table: Table) -> tuple[str, list[int]]:
-    column, wanted = table.named("material"), table.options.material
-    if column is None:
-        return wanted or "", list(range(len(table)))
-    names = table.text(column).tolist()
-    table.require(np.array(names) != "", "the material has a gap. Fill in the value, or delete the row")
-    known = {name.casefold(): name for name in names}
-    if wanted is None and len(known) == 1:
-        wanted = names[0]
-    if wanted is None or wanted.casefold() not in known:
-        raise InputError(f"{table.source}: choose one of {', '.join(known.values())} with --material")
-    return wanted, [row for row, name in enumerate(names) if name.casefold() == wanted.casefold()]
-
-
 def _measurements(material: str, figures: Figures, source: str) -> Measurements:
     ordered = {name: dict(sorted(values.items())) for name, values in figures.items()}
-    sheet = Datasheet(material, source=source, **ordered)
+    T_curie = min(ordered.pop("T_curie", {}).values(), default=None)
+    sheet = Datasheet(material, source=source, T_curie=T_curie, **ordered)
     for T, B_sat in sheet.B_sat.items():
         if sheet.B_remanent.get(T, 0) >= B_sat or MU0 * sheet.H_sat.get(T, 0) >= B_sat:
             raise InputError(f"{source}: at {T:g} °C, B_sat must exceed B_remanent and µ0·H_sat. Check their units")

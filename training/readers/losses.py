@@ -6,6 +6,7 @@ from hystfmu.errors import InputError
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Measurements, Periods, loop_area
 from hystfmu.training.readers.curves import FEWEST_POINTS, marked_for_test, reversed_probe
+from hystfmu.training.readers.selection import check_one_specimen
 from hystfmu.training.readers.table import Column, Table
 
 SAMPLES = 128
@@ -62,15 +63,20 @@ def read_losses(table: Table) -> Measurements | None:
         B = ideal_flux(B_peak, *_duties(table, notes))
     table.require(np.ptp(B, axis=1) > 0, "B never changes. Delete the row")
     f = _frequencies(table, B)
-    P = _losses(table, loss, B, H, f)
+    P = _losses(table, loss, B, H, f, may_lack=H_peak is not None)
     H_dc = _bias(table, H, H_peak)
     if H is not None and (table.find("H_dc") or table.options.H_dc):
         H = H - H.mean(axis=1, keepdims=True) + H_dc[:, None]
     if (bare := table.find("t")) and not bare.unit and not bare.is_matrix and not table.find("T_degC"):
         raise table.implausible(bare, None, "a table of losses has no time", ", or rename it T_degC")
-    periods = Periods(
-        B, f, table.temperatures(), H_dc, P, marked_for_test(table), H, H_peak, not flux.is_matrix, table.source
-    )
+    T, mean = table.temperatures(), table.find("B_dc")
+    B_dc = table.flux_density(mean) if mean else None
+    periods = Periods(B, f, T, H_dc, P, marked_for_test(table), H, H_peak, not flux.is_matrix, table.source, B_dc)
+    if not flux.is_matrix:
+        shapes = B[:, :: SAMPLES // 8]
+        check_one_specimen(
+            table, np.column_stack([shapes, f, np.nan_to_num(T), H_dc, H_dc if B_dc is None else B_dc]), P
+        )
     return Measurements(periods=(periods,), notes=tuple(notes))
 
 
@@ -122,20 +128,23 @@ def _frequencies(table: Table, B: Array) -> Array:
     return values
 
 
-def _losses(table: Table, column: Column | None, B: Array, H: Array | None, f: Array) -> Array:
+def _losses(table: Table, column: Column | None, B: Array, H: Array | None, f: Array, may_lack: bool) -> Array:
+    """With `may_lack`, an empty cell gives NaN."""
     from_loops = None if H is None else f * loop_area(H, B)
     if column is None:
         assert from_loops is not None
         table.require(from_loops > 0, "the loop runs the wrong way. Delete the row, or correct the probes' delay")
         return from_loops
-    P = table.si(column)
-    table.require(P > 0, f"{column.name} must be positive. Correct or delete the row")
+    P = table.si(column, allow_empty=may_lack)
+    table.require(~(P <= 0), f"{column.name} must be positive. Correct or delete the row")
+    if np.isnan(P).all():
+        return P
     if from_loops is not None and not 0.2 < (ratio := np.median(from_loops / P)) < 5:
         why = f"the loops' area times the frequency is {ratio:.3g} times the loss"
         raise table.implausible(column, None, why, ", such as kW/m3, and check that of the frequency")
-    coercivity = np.median(P / (2 * f * np.ptp(B, axis=1)))
+    coercivity = np.nanmedian(P / (2 * f * np.ptp(B, axis=1)))
     if not column.unit and not 0.05 < coercivity < 1000:
-        why = f"a loss of {np.median(P):.3g} W/m³ is implausible at this frequency and flux density"
+        why = f"a loss of {np.nanmedian(P):.3g} W/m³ is implausible at this frequency and flux density"
         raise table.implausible(column, None, why, ", such as kW/m3 or W/kg, and check that of the frequency")
     return P
 

@@ -1,7 +1,7 @@
 """Named columns from any kind of file. Only a column that is used is converted, and so checked."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,7 +58,7 @@ class Table:
         decimal: the decimal mark, or empty if the file's first rows leave it open.
         assumed: the unit of each column that was used without one.
         used: the columns whose values were asked for.
-        told: the keys of `options.unit` and `options.scale` that named a column here.
+        told: the keys of `options.unit`, `scale` and `where` that named a column here.
     """
 
     source: str
@@ -194,7 +194,7 @@ class Table:
             raise self.error(marked[0], f"{problem}. Give the decimal mark: --decimal . or --decimal ,")
         return mark or "."
 
-    def si(self, column: Column, dimension: str = "", waveforms: bool = False) -> Array:
+    def si(self, column: Column, dimension: str = "", waveforms: bool = False, allow_empty: bool = False) -> Array:
         """The values in SI units and °C."""
         dimension = dimension or units.dimension_of(column.quantity or "")
         unit = units.known_unit(column.unit or dimension, dimension)
@@ -207,12 +207,28 @@ class Table:
             self.assumed[column.name] = dimension
         scale, offset = units.scale_and_offset(unit, dimension)
         if unit == units.PER_MASS:
-            if self.options.density is None:
-                raise InputError(f"{self.source}: {column.name} is per kg. Give the density in kg/m³ with --density")
-            if not 1000 < self.options.density < 20000:
-                raise InputError(f"--density {self.options.density:g} is implausible. Give it in kg/m³: 7650 for steel")
-            scale = self.options.density
-        return self.numbers(column, waveforms=waveforms) * scale + offset
+            scale = self._density(column)
+        elif dimension == "W/m³" and unit in units.OF_THE_CORE:
+            if not (self.options.area and self.options.length):
+                raise InputError(f"{self.source}: {column.name} is a whole core's loss. Give its --area and --length")
+            scale /= self.options.area * self.options.length
+        return self.numbers(column, allow_empty, waveforms) * scale + offset
+
+    def _density(self, per_kg: Column) -> float:
+        column, density = self.named("density"), self.options.density
+        if column is not None:
+            values = self.numbers(column) * (
+                1000 if units.plain(column.unit) in ("gcm3", "gcm³", "kgdm3", "kgdm³") else 1
+            )
+            self.require(values == values[0], "the density changes. Keep one material to a table")
+            density = float(values[0])
+        if density is None:
+            raise InputError(f"{self.source}: {per_kg.name} is per kg. Give the density in kg/m³ with --density")
+        if not 1000 < density < 20000:
+            raise InputError(
+                f"{'the ' if column else '--'}density {density:g} is implausible. Give it in kg/m³: 7650 for steel"
+            )
+        return density
 
     def implausible(self, column: Column, index: int | None, why: str, other_cure: str = "") -> InputError:
         return self.error(index, f"{why}. Give the unit of {column.name} with --unit {column.key}=UNIT{other_cure}")
@@ -237,13 +253,14 @@ class Table:
             raise self.implausible(column, None, "T rises like a time", ", or name it with --t T")
         return T
 
-    def times(self, after: float = -np.inf, may_rest: bool = False) -> Array | None:
-        """The time column in s, which must rise from `after` on."""
+    def times(self, after: float = -np.inf, may_rest: bool = False, restarts: Sequence[int] = ()) -> Array | None:
+        """The time column in s, which must rise from `after` on, but at the rows where it `restarts`."""
         column = self.find("t")
         if column is None:
             return None
         t = self.si(column)
         steps = np.diff(t, prepend=after)
+        steps[list(restarts)] = np.inf
         self.require(steps >= 0, "time runs backwards. Sort the rows by time, or put each record in its own file")
         if not may_rest:
             self.require(steps > 0, "time stands still. Delete the repeated row, or save the time with more digits")
@@ -251,9 +268,9 @@ class Table:
 
 
 def check_told(tables: list[Table]) -> None:
-    """Refuse a unit or a scale that went to no column of any table."""
+    """Refuse a unit, a scale or a choice of rows that went to no column of any table."""
     for table in tables[:1]:
-        for option, choices in (("unit", table.options.unit), ("scale", table.options.scale)):
+        for option, choices in ((name, getattr(table.options, name)) for name in ("unit", "scale", "where")):
             for key in choices.keys() - set().union(*(each.told for each in tables)):
                 raise InputError(f"--{option} {key}={choices[key]} names no column. There are {table.headings}")
 

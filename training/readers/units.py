@@ -6,13 +6,14 @@ import unicodedata
 from functools import cache
 
 PER_MASS = "W/kg"
+OF_THE_CORE = {"W": 1, "watt": 1, "mW": 1e-3}
 
 # Each dimension's units, with their factors to the first.
 _UNITS: dict[str, dict[str, float]] = {
     "T": {"T": 1, "tesla": 1, "Wb/m²": 1, "mT": 1e-3, "µT": 1e-6, "G": 1e-4, "Gs": 1e-4, "gauss": 1e-4, "kG": 0.1},
     "A/m": {"A/m": 1, "kA/m": 1e3, "A/cm": 100, "Oe": 250 / math.pi, "oersted": 250 / math.pi, "kOe": 25e4 / math.pi},
     "Hz": {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "mHz": 1e-3},
-    "W/m³": {"W/m³": 1, "kW/m³": 1e3, "mW/cm³": 1e3, "W/cm³": 1e6, PER_MASS: 1},
+    "W/m³": {"W/m³": 1, "kW/m³": 1e3, "mW/cm³": 1e3, "W/cm³": 1e6, PER_MASS: 1, **OF_THE_CORE},
     "°C": {"°C": 1, "degC": 1, "C": 1, "celsius": 1, "K": 1, "kelvin": 1},
     "s": {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "min": 60},
     "V": {"V": 1, "volt": 1, "volts": 1, "mV": 1e-3, "kV": 1e3},
@@ -33,6 +34,7 @@ _QUANTITIES = {
     "B_pp": ("T", "bpp bpkpk deltab"),
     "J_peak": ("T", "jpeak jpk jmax jm"),
     "H_dc": ("A/m", "hdc bias dcbias hbias"),
+    "B_dc": ("T", "bdc boffset"),
     "f": ("Hz", "f freq frequency"),
     "P": ("W/m³", "p pv ps pc pcv loss losses coreloss powerloss specificloss volumetricloss volumetriclosses"),
     "T_degC": ("°C", "temp temperature"),

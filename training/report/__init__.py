@@ -26,11 +26,13 @@ def write_report(model: StrPath, *data: StrPath | Measurements, output: StrPath,
     file, measurements = read_model(model), read(*data, **data_options)
     spec = file.spec
     others, marked = (compare(file, part, MOST_ROWS) for part in measurements.split())
-    both = Comparison(spec, marked.curves + others.curves, marked.losses + others.losses)
-    if not (both.curves or both.losses or measurements.datasheet) and measurements:
+    both = Comparison(
+        spec, marked.curves + others.curves, marked.losses + others.losses, marked.peak_fields + others.peak_fields
+    )
+    if not (both.curves or both.losses or both.peak_fields or measurements.datasheet) and measurements:
         raise InputError(f"{file.name} predicts losses, and the data has none: give a table of losses")
     errors = marked.errors("the test data") | others.errors(
-        "the rest" if marked.curves or marked.losses else "this data"
+        "the rest" if marked.curves or marked.losses or marked.peak_fields else "this data"
     )
     figures = (plots.loops(file, both, measurements.datasheet), plots.loss_maps(file, both), plots.errors(both))
 

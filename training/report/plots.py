@@ -215,6 +215,7 @@ def errors(comparison: Comparison) -> Plot | None:
     of_curves, of_losses = 100 * comparison.curve_errors(), 100 * comparison.loss_errors()
     response = comparison.spec.response.name
     kinds = {f"error of {response} [% of its peak]": of_curves, "error of the loss [%]": of_losses}
+    kinds["error of the peak H [%]"] = 100 * comparison.peak_field_errors()
     kinds = {label: values for label, values in kinds.items() if len(values)}
     if not kinds:
         return None
@@ -222,7 +223,7 @@ def errors(comparison: Comparison) -> Plot | None:
     for panel, (label, values) in zip(axes, kinds.items(), strict=False):
         reach = 1.2 * np.quantile(np.abs(values), 0.99) or 1.0
         panel.hist(values.clip(-reach, reach), np.linspace(-reach, reach, 42).tolist(), color=MODELLED)
-        panel.set(xlabel=label, ylabel="rows" if values is of_losses else "samples")
+        panel.set(xlabel=label, ylabel="samples" if values is of_curves else "rows")
     if len(of_losses):
         f, _, _, P, _ = _joined(comparison)
         dots = axes[-1].scatter(P, of_losses, 10, f, norm=LogNorm(f.min() / 1.6, f.max() * 1.6))

@@ -113,6 +113,7 @@ def _slowest_loops(tables: list[Periods]) -> tuple[list[Curve], float]:
 
 def _tips(tables: list[Periods]) -> list[Curve]:
     """The commutation curves that loss tables with peak fields give at their lowest frequency."""
+    tables = [table.rows(table.H_dc == 0) for table in tables if not table.H_dc.all()]
     f = min((table.f.min() for table in tables if table.H_peak is not None), default=0.0)
     slow = filter(len, (table.rows(table.f < 1.1 * f) for table in tables))
     return [Curve(table.H_peak, _amplitudes(table), "commutation") for table in slow if table.H_peak is not None]
@@ -162,7 +163,8 @@ def _check(evidence: Evidence, curves: list[Curve]) -> None:
 
 def gather(data: Measurements) -> Evidence:
     """Pick what is quasi-static and nearest to room temperature, or say what is missing."""
-    curves, tables = list(data.curves), [table for table in data.periods if len(table)]
+    unbiased = (table if table.B_dc is None else table.rows(table.B_dc == 0) for table in data.periods)
+    curves, tables = list(data.curves), list(filter(len, unbiased))
     if not (curves or tables or data.datasheet):
         raise InputError("there is nothing to fit: give a B-H loop, or a datasheet")
     if len({curve.magnetic for curve in curves} | ({True} if tables or data.datasheet else set())) > 1:

@@ -1,0 +1,77 @@
+"""The rows of a table that belong to one material, or to one value of another column."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hystfmu.errors import InputError
+from hystfmu.training.data import Mask
+from hystfmu.training.readers.table import Column, Table
+
+_MOST_LISTED = 40
+
+
+def selected(table: Table) -> Table:
+    """Only the rows that the options `material` and `where` ask for."""
+    wanted: dict[Column, object] = {}
+    for name, value in table.options.where.items():
+        if column := table.named(name):
+            table.told.add(name)
+            wanted[column] = value
+    if material := table.named("material"):
+        names = table.text(material)
+        table.require(names != "", "the material has a gap. Fill in the value, or delete the row")
+        if len(set(np.char.lower(names))) > 1:
+            wanted[material] = table.options.material
+    if not wanted:
+        return table
+    keep = np.logical_and.reduce([_matches(table, column, value) for column, value in wanted.items()])
+    if not keep.any():
+        raise InputError(f"{table.source}: no row has all of the values that were chosen")
+    kept = {column: replace(column, cells=_cells(column, keep)) for column in table.columns}
+    table.columns, table.rows = list(kept.values()), table.rows[keep]
+    table.used = {kept[column] for column in table.used}
+    return table
+
+
+def _cells(column: Column, keep: Mask) -> pl.Series | np.ndarray:
+    if len(column.cells) != len(keep):  # one value for all rows
+        return column.cells
+    return column.cells.filter(pl.Series(keep)) if isinstance(column.cells, pl.Series) else column.cells[keep]
+
+
+def _matches(table: Table, column: Column, value: object) -> Mask:
+    texts = np.broadcast_to(table.text(column), len(table))
+    found = np.char.lower(texts) == str(value).lower()
+    if value is not None and not found.any():
+        try:
+            found = np.isclose(table.numbers(column, allow_empty=True), float(str(value)), rtol=1e-6, atol=0)
+        except ValueError:
+            found = np.zeros(len(table), bool)
+    if value is None or not found.any():
+        option = "--material" if column is table.named("material") else f"--where {column.key}=VALUE"
+        raise InputError(f"{table.source}: choose one of {_listed(texts)} with {option}")
+    return found
+
+
+def _listed(texts: np.ndarray) -> str:
+    values = list(dict.fromkeys(texts.tolist()))
+    return ", ".join(values[:_MOST_LISTED]) + (", …" if len(values) > _MOST_LISTED else "")
+
+
+def check_one_specimen(table: Table, conditions: np.ndarray, P: np.ndarray) -> None:
+    """Refuse losses that differ at equal `conditions`, (rows, n), where a column that was not read tells why."""
+    unread = [each for each in table.columns if each not in table.used and each.cells.shape == (len(table),)]
+    if not unread or not np.isfinite(P).any():
+        return
+    order = np.lexsort((P, *conditions.T))
+    repeats = (conditions[order[1:]] == conditions[order[:-1]]).all(axis=1) & (P[order[1:]] > 1.3 * P[order[:-1]])
+    for column in unread if repeats.sum() >= 3 else ():
+        cells = column.cells
+        texts = np.asarray(cells.fill_null("") if isinstance(cells, pl.Series) else cells).astype(str)
+        if len(set(texts)) <= len(table) / 3 and (texts[order[1:]] != texts[order[:-1]])[repeats].all():
+            raise InputError(
+                f"{table.source}: the losses at equal conditions differ with {column.name}. "
+                f"Choose one of {_listed(texts)} with --where {column.key}=VALUE"
+            )
