@@ -22,7 +22,7 @@ from hystfmu.fmu import build_fmu
 from hystfmu.fmu.fmi.build import FMI_HEADERS
 from hystfmu.modelfile import read_model
 from hystfmu.program.compose import Program, compose
-from hystfmu.program.rates import LINKED, TRACKED
+from hystfmu.program.layout import LINKED_FLUX
 
 SECONDS = 0.05
 ROUNDS = 3
@@ -80,11 +80,11 @@ def graph_inputs(case: Case, program: Program, drive: np.ndarray, dt: float) -> 
         if stride > 1:
             [s] = step.run(None, {"u": u, "s": s})
         u[0, :2] = dt, drive[k]
-        for slot in layout.continuous:
-            if slot.name in (LINKED, TRACKED):
-                s[0, slot.offset] = s[0, layout["B"].offset] if slot.name == LINKED else drive[k - 1]
+        [after] = step.run(None, {"u": u, "s": s})
+        if LINKED_FLUX in (slot.name for slot in layout.continuous):
+            s[0, layout[LINKED_FLUX].offset] = after[0, layout["B"].offset]
         inputs.append({"u": u.repeat(cores, 0), "s": s.repeat(cores, 0)})
-        [s] = step.run(None, {"u": u, "s": s})
+        s = after
     return inputs
 
 
@@ -103,7 +103,7 @@ def run_time(session: Any, inputs: list[dict[str, np.ndarray]]) -> float:
 def measure(case: Case, folder: Path) -> list[str]:
     period, winding, peaks = WAVES[case.model]
     parameters = winding if case.drive in "vi" else {}
-    program = compose(read_model(case.model), case.drive, **parameters)
+    program = compose(read_model(case.model), case.drive, 1, parameters)
     layout, cores, dt = program.layout, case.options.get("batch", 1), period / case.steps
     angle = 2 * np.pi * np.arange(1, case.steps + 1) / case.steps
     drive = peaks[case.drive] * (np.cos(angle) if case.drive == "v" else np.sin(angle))

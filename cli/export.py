@@ -10,7 +10,7 @@ _FMU_OPTIONS = ("fmi", "engine", "python_engine", "device", "platform", "batch")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a shipped model, such as energy:NO20, or a model file")
+    parser.add_argument("model", help="a shipped model, such as energy:NO20, a model file, or a network's .toml file")
     parser.add_argument("-o", "--output", required=True, type=Path, help="NAME.fmu, NAME.mo or NAME.lib")
     fmu = parser.add_argument_group("FMU")
     fmu.add_argument("--fmi", type=int, choices=(2, 3), help="the version of the standard (default: 2)")

@@ -3,36 +3,37 @@
 import argparse
 from typing import Any
 
+from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS
 from hystfmu.errors import InputError
+from hystfmu.spec import TEMPERATURE, Port
 
-_BY_WINDING = {
-    "turns": "number of turns; several numbers make a transformer",
-    "resistance": "resistance of each winding in ohm",
-    "leakage": "leakage inductance of each winding of a transformer in H",
-}
-_SINGLE = {
-    "area": "effective cross-section of the core in m^2",
-    "length": "effective magnetic length in m",
-    "gap": "total air gap in m",
-    "T_degC": "core temperature in degrees Celsius",
-    "B_start": "remanent flux density at the start in T",
-    "t_avg": "time constant of p_loss_avg in s",
-}
+_SETTINGS = (TEMPERATURE, Port("t_avg", "s", "Time constant of p_loss_avg"))
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("drive and parameters")
+    group = parser.add_argument_group(
+        "drive and parameters",
+        "A parameter takes one number, or one for each winding, limb or gap. Several turns make a transformer.",
+    )
+
+    def add(name: str, about: str, metavar: str = "X", **traits: Any) -> None:
+        flags = dict.fromkeys((f"--{name.replace('_', '-')}", f"--{name}"))
+        group.add_argument(*flags, help=about[0].lower() + about[1:], metavar=metavar, **traits)
+
     group.add_argument("--drive", choices=("H", "B", "v", "i", "x", "y"), help="the input; by default the natural one")
     group.add_argument("--dimensions", type=int, choices=(1, 2, 3), help="2 or 3 for the vector energy model")
-    for name, about in (_BY_WINDING | _SINGLE).items():
-        flags = dict.fromkeys((f"--{name.replace('_', '-')}", f"--{name}"))
-        group.add_argument(*flags, type=float, nargs="+" if name in _BY_WINDING else None, metavar="X", help=about)
+    for name, (kind, about) in CATALOGUE_OPTIONS.items():
+        add(name, about, type=kind, metavar="NAME" if kind is str else "X")
+    for port in (*(parameter.port for parameter in PARAMETERS.values()), *_SETTINGS):
+        about = port.description + ("" if port.unit == "1" else f", in {port.unit}")
+        add(port.name, about, type=float, nargs="+" if port.name in PARAMETERS else None)
     group.add_argument("--set", action="append", default=[], metavar="NAME=X", help="any other parameter or input")
 
 
 def model_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `load` and `build_fmu`: those that were given."""
-    given = {name: getattr(args, name) for name in ("drive", "dimensions", *_BY_WINDING, *_SINGLE)}
+    names = ("drive", "dimensions", *CATALOGUE_OPTIONS, *PARAMETERS, *(port.name for port in _SETTINGS))
+    given = {name: getattr(args, name) for name in names}
     options = {name: x[0] if isinstance(x, list) and len(x) == 1 else x for name, x in given.items() if x is not None}
     for setting in args.set:
         name, _, value = setting.partition("=")

@@ -7,7 +7,7 @@ from hystfmu.cli.parameters import add_model_options, model_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a shipped model, such as energy:NO20, or a model file")
+    parser.add_argument("model", help="a shipped model, such as energy:NO20, a model file, or a network's .toml file")
     parser.add_argument("input", help="a table of the drive, the time and any inputs, such as T_degC")
     parser.add_argument("-o", "--output", required=True, help="the CSV file to write")
     parser.add_argument("--outputs", type=lambda text: text.split(","), metavar="A,B", help="write only these")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hystfmu.circuit.network import Network
+from hystfmu.component import read_source
 from hystfmu.core import Core, load
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, check_writable, replacing
-from hystfmu.modelfile import read_model
 from hystfmu.spec import CellSpec, Port
 from hystfmu.training.data import Array, check_unit
 from hystfmu.training.data_options import DataOptions
@@ -42,17 +43,20 @@ def run_table(
     path, target = Path(source), check_writable(output)
     if target.suffix.lower() != ".csv" or target.resolve() == path.resolve():
         raise InputError(f"the output {target} must end in .csv, and must not be the input")
-    file = read_model(model)
+    file = read_source(model)
     blocks = text_blocks(path, options) if is_text(path) else iter([_only_table(path, options)])
     first = next(blocks)
     first.check_chosen()
     check_told([first])
-    drive = load_options.pop("drive", None) or _infer_drive(first, file.spec)
-    core = load(file, drive, **load_options)
+    given = load_options.pop("drive", None)
+    core = load(file, given if isinstance(file, Network) else given or _infer_drive(first, file.spec), **load_options)
+    drive = core.drive
     timed = bool(first.find("t") or options.dt)
     if first.find("t") and options.dt:
         raise InputError(f"{path} has a column of time: leave out --dt")
-    if not timed and (file.spec.rate_dependent or file.spec.samples or drive in ("v", "i")):
+    if not timed and (
+        isinstance(file, Network) or file.spec.rate_dependent or file.spec.samples or drive in ("v", "i")
+    ):
         raise InputError(f"{path} has no time. Name its column with --t, or give the step with --dt")
     names = [drive, *(name for name in outputs or _default_outputs(core, timed) if name != drive)]
 

@@ -13,7 +13,7 @@ import hystfmu
 
 V_IN, DUTY, F, CAPACITANCE = 100.0, 0.4, 200e3, 10e-6
 LOADS = (8.0, 3.6)  # ohm: 5 A, then 11 A
-CORE = {"turns": 11, "area": 76e-6, "length": 70e-3, "gap": 0.5e-3, "resistance": 0.01}  # ETD 29
+CORE = {"turns": 11, "area": 76e-6, "length": 70e-3, "gap": 0.5e-3, "fringing": 0, "resistance": 0.01}  # ETD 29
 VOLUME = CORE["area"] * CORE["length"]
 AMBIENT, THERMAL_RESISTANCE, HEAT_CAPACITY = 40.0, 28.0, 21.0
 # The core takes minutes to warm and the circuit microseconds to settle, so each period stands for some seconds of heat.

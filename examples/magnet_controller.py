@@ -25,7 +25,7 @@ def current(H, B):
 
 
 def new_magnet():
-    return hystfmu.load("dynamic:NO20", drive="i", turns=TURNS, area=1e-2, length=LENGTH, gap=GAP)
+    return hystfmu.load("dynamic:NO20", drive="i", turns=TURNS, area=1e-2, length=LENGTH, gap=GAP, fringing=0)
 
 
 def main(folder="."):

@@ -1,32 +1,34 @@
 """A model under a drive, with its memory: what `hystfmu.load` returns."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hystfmu.engines.base import Engine, Lanes, Wiring
+from hystfmu.circuit.network import Network
+from hystfmu.circuit.parts import WOUND_CORE
+from hystfmu.circuit_view import CircuitView
+from hystfmu.component import GEOMETRY, Source, check_sizes, portable, replaced_by, resolve
+from hystfmu.engines.base import Engine, Lanes
 from hystfmu.engines.choice import choose_engine, open_engine, usable_threads
 from hystfmu.engines.dlpack import as_lane, library_of
 from hystfmu.errors import InputError, ModelError, OutOfRangeWarning
-from hystfmu.files import StrPath
 from hystfmu.migration import is_of_earlier_release, migrated
-from hystfmu.modelfile import ModelFile, read_model
+from hystfmu.modelfile import ModelFile
 from hystfmu.priming import primed_state
 from hystfmu.program.layout import OUTSIDE, STOP_OUTSIDE, Layout, Slot
-from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count, require_geometry, settable
+from hystfmu.program.parameters import numbers, per_core, positive_count, settable
 from hystfmu.state import State, saved_slots
 from hystfmu.trace import Trace
 
 MAX_TRACE_BYTES = 16 * 2**30
-WINDING = ("turns", "area", "length", "gap", "resistance", "leakage")
 
 
 def load(
-    model: StrPath | ModelFile,
-    drive: str | None = None,
+    model: Source,
+    drive: str | Sequence[str] | None = None,
     *,
     engine: str | None = None,
     device: str = "cpu",
@@ -36,19 +38,21 @@ def load(
     warn: bool = True,
     **parameters: Any,
 ) -> "Core":
-    """Open a shipped model (`"energy:NO20"`) or a model file, ready to step.
+    """Open a shipped model (`"energy:NO20"`), a model file, or a network as a TOML file or a dict, ready to step.
 
     Args:
         drive: the quantity that `step` takes: H, B, v or i, or x or y. By default the model's natural one.
+            A network's windings have their own, in place of which this gives v or i to all, or to each.
         engine: "native" (the default on the CPU) or "onnxruntime".
         device: "cpu" or "cuda".
         batch: the number of independent cores. Every value then has them on its first axis.
         dimensions: 2 or 3 for a vector model.
         threads: the most that a batch may use. By default all that the process has.
         warn: whether to give an `OutOfRangeWarning` the first time that a step leaves the model's data.
-        parameters: such as `turns`, `area`, `length`, `T_degC` and `B_start`.
+        parameters: such as `turns`, `area`, `length`, `T_degC` and `B_start`, or `shape`, `stack`, `spacer`, `AL`
+            and `inductance`.
     """
-    return Core(read_model(model), drive, engine, device, batch, dimensions, threads, parameters, warn)
+    return Core(model, drive, engine, device, batch, dimensions, threads, parameters, warn)
 
 
 class Core:
@@ -57,7 +61,7 @@ class Core:
     One core must not be used from two threads at once.
     """
 
-    model: ModelFile
+    source: ModelFile | Network
     layout: Layout
     drive: str
     engine: str
@@ -70,8 +74,8 @@ class Core:
 
     def __init__(
         self,
-        model: ModelFile,
-        drive: str | None,
+        source: Source,
+        drive: str | Sequence[str] | None,
         engine: str | None,
         device: str,
         batch: int | None,
@@ -83,8 +87,8 @@ class Core:
         engine = choose_engine(engine, device)
         batch = None if batch is None else positive_count("batch", batch)
         threads = usable_threads() if threads is None else positive_count("threads", threads)
-        wiring = Wiring(model, drive, positive_count("dimensions", dimensions), count_windings(parameters, batch))
-        running = open_engine(wiring, engine, device, batch or 1, threads)
+        component = resolve(source, drive, dimensions, batch, engine, parameters)
+        running = open_engine(component.wiring, engine, device, batch or 1, threads)
         layout = running.layout
         outputs = {layout.drive: layout[f"{layout.drive}_applied"]} | {
             s.name: s for s in layout.s if s.role == "output"
@@ -92,14 +96,28 @@ class Core:
         options = {"engine": engine, "device": device, "batch": batch, "dimensions": dimensions, "threads": threads}
         options["warn"] = warn
         running.u[layout[STOP_OUTSIDE].offset] = bool(warn)
-        vars(self).update(model=model, batch=batch, _engine=running, _outputs=outputs, _by_core={}, _options=options)
-        vars(self).update(layout=layout, drive=layout.drive, engine=engine, device=device)
-        for name, value in parameters.items():
+        vars(self).update(batch=batch, _engine=running, _outputs=outputs, _by_core={}, _options=options)
+        vars(self).update(
+            source=component.wiring.source, layout=layout, drive=layout.drive, engine=engine, device=device
+        )
+        for name, value in component.parameters.items():
             self._set(name, value)
-        require_geometry(layout, parameters)
         self.reset()
-        if batch is None and not layout[layout.drive].port.size and not layout[layout.response].port.size:
+        if batch is None:
             vars(self).update(step=running.shortcut(self.step, True), peek=running.shortcut(self.peek, False))
+
+    @property
+    def model(self) -> ModelFile:
+        if isinstance(self.source, Network):
+            raise ModelError(f"{self.source.name} is a network, and this needs a single material")
+        return self.source
+
+    @property
+    def network(self) -> Network:
+        """The magnetic circuit with its present values. A wound core's is one limb and one gap."""
+        if self._by_core:
+            raise InputError("the cores of this batch differ, so they are not one network")
+        return self._view().network()
 
     def step(self, value: Any, dt: Any) -> Any:
         """Move the drive to `value` over `dt` seconds, and return the response."""
@@ -118,6 +136,8 @@ class Core:
         """
         layout, cores = self.layout, self._engine.cores
         drive, values = layout[self.drive], numbers(self.drive, values)
+        if drive.port.size == 1 and (values.ndim == 1 or values.shape[-1:] not in ((), (1,))):
+            values = values[..., None]
         if values.ndim <= len(drive.port.shape):
             raise InputError(f"run takes a value of {self.drive} for each step; use step for a single one")
         steps = values.shape[-1 - len(drive.port.shape)]
@@ -172,11 +192,20 @@ class Core:
 
     def adopt(self, state: State) -> None:
         """Take over the material's memory from a core of the same model under any drive. The losses start at zero."""
-        if "cell_x" not in state.values:
+        if not any(name.startswith(("cell_x", "psi")) for name in state.values):
             raise ModelError("a period predictor has no memory to carry over")
         if is_of_earlier_release(state, self.layout.digest):
             state = migrated(state, self)
         memory = [slot for slot in self.layout.s if slot.name.startswith(("cell_", "memory_"))]
+        if isinstance(self.source, Network):  # its memory alone does not tell how the windings share the current
+            currents = {
+                alias: state.values[name]
+                for name in ("i", "i_applied")
+                if name in state.values
+                for alias in ("i", "i_applied")
+            }
+            state = replace(state, values=state.values | currents)
+            memory += [self._outputs[name] for name in ("H", "B", "i", "force") if name in self._outputs]
         self._engine.write(state.records(self.layout, self._engine.cores, memory))
         self._advance("adopt", 1, [self._no_time()], [], commit=True)
 
@@ -184,21 +213,32 @@ class Core:
         """Set the memory from a measured stretch of B and H, so that the core stands at its end."""
         self.state = primed_state(self, B, H, dt)
 
+    def impedance(self, f: Any) -> Any:
+        """The complex impedance in ohm for a small sine about the present state, at `f` in Hz. Nothing changes.
+
+        Its shape is ([cores,] *f.shape). Several windings add two axes, for dv/di with the others open.
+        """
+        return self._view().impedance(f)
+
+    def complex_permeability(self, f: Any) -> Any:
+        """µ′ − jµ″ of the material alone, relative to µ0, as `impedance` sees it. A network adds an axis of limbs."""
+        return self._view().complex_permeability(f)
+
     @property
     def parameters(self) -> dict[str, Any]:
         """The inputs and parameters, by name."""
-        return {slot.name: getattr(self, slot.name) for slot in self.layout.u if slot.role in ("input", "parameter")}
+        return {slot.name: getattr(self, slot.name) for slot in self._settable}
 
-    def twin(self, drive: str | None = None, **changes: Any) -> "Core":
+    def twin(self, drive: str | Sequence[str] | None = None, **changes: Any) -> "Core":
         """A new core of the same model, options and parameters, but for `changes`. It starts afresh.
 
         Under H or B it has none of a winding's parameters.
         """
-        parameters = self.parameters
-        if drive not in (None, self.drive):
-            lost = ("t_track", *(() if drive in ("v", "i") else WINDING))
-            parameters = {name: value for name, value in parameters.items() if name not in lost}
-        return load(self.model, drive or self.drive, **self._options | parameters | changes)
+        replaced = replaced_by(changes)
+        if not isinstance(self.source, Network) and drive not in (None, "v", "i"):
+            replaced |= {*WOUND_CORE, "poles"}
+        parameters = {name: value for name, value in self.parameters.items() if name not in replaced}
+        return load(self.source, drive or self._own_drive, **self._options | parameters | changes)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -210,28 +250,48 @@ class Core:
             slot = settable(self.layout, name)
         except InputError as error:
             raise AttributeError(f"{error}; its outputs are {', '.join(self._outputs)}") from None
-        value = self._by_core.get(name, self._engine.u[slot.columns])
-        rows = np.broadcast_to(value.copy(), (self._engine.cores, slot.port.width))  # read-only: assign to change it
-        return self._shaped(slot, rows) if name in self._by_core or slot.port.size else float(value[0])
+        rows = self._rows(name)
+        return self._shaped(slot, rows) if name in self._by_core or slot.port.size else float(rows[0, 0])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "state":
             object.__setattr__(self, name, value)
-        else:
-            self._set(name, value)
+            return
+        if name in GEOMETRY and settable(self.layout, name).role == "parameter":
+            check_sizes(self.source, self.parameters | {name: value}, self.batch)
+        self._set(name, value)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._outputs, *self.parameters]
 
     def __repr__(self) -> str:
-        return f"<Core {self.model.name}: {self.drive} -> {self.layout.response}, {self.engine} on {self.device}>"
+        return f"<Core {self.source.name}: {self.drive} -> {self.layout.response}, {self.engine} on {self.device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (replace(self.model), self.drive, self._options | self.parameters, self.state)
+        return _restore, (portable(self.source), self._own_drive, self._options | self.parameters, self.state)
+
+    @property
+    def _settable(self) -> list[Slot]:
+        return [slot for slot in self.layout.u if slot.role in ("input", "parameter")]
+
+    @property
+    def _own_drive(self) -> str | None:
+        """As `load` takes it."""
+        return None if isinstance(self.source, Network) else self.drive
+
+    def _view(self) -> CircuitView:
+        rows = {slot.name: self._rows(slot.name) for slot in self._settable}
+        return CircuitView(self.source, self.drive, self.engine, self.batch, rows, self.state)
+
+    def _rows(self, name: str) -> np.ndarray:
+        """A parameter or an input as (cores, width). It is read-only: assign to change it."""
+        slot = self.layout[name]
+        value = self._by_core.get(name, self._engine.u[slot.columns])
+        return np.broadcast_to(value.copy(), (self._engine.cores, slot.port.width))
 
     def _set(self, name: str, value: Any) -> None:
         slot = settable(self.layout, name)
-        rows = per_core(slot, value, self.batch)
+        rows = per_core(slot.port, value, self.batch)
         if not slot.port.admits(rows):
             raise InputError(slot.port.requirement)
         self._by_core.pop(name, None)
@@ -246,6 +306,8 @@ class Core:
     def _lane(self, slot: Slot, value: Any, steps: tuple[int, ...]) -> np.ndarray:
         """(cores, steps, width), without a copy."""
         array, shape = numbers(slot.name, value), (*([self.batch] if self.batch else []), *steps, *slot.port.shape)
+        if slot.port.size == 1 and array.shape[-1:] not in ((), (1,)):
+            array = array[..., None]
         if array.shape != shape[len(shape) - array.ndim :]:
             raise InputError(f"{slot.name} must have the shape {shape}, not {array.shape}")
         return np.broadcast_to(array, shape).reshape(self._engine.cores, *steps or (1,), slot.port.width)
@@ -264,7 +326,7 @@ class Core:
         library = library_of(value) if self.batch else None
         if library:
             lane = as_lane(self.drive, value, (self._engine.cores, *drive.port.shape), self.device)
-        elif drive.port.size and np.isscalar(value):
+        elif drive.port.size > 1 and np.isscalar(value):
             raise InputError(f"{self.drive} must have {drive.port.size} components, not be one number")
         else:
             lane = self._lane(drive, value, ())
@@ -274,7 +336,10 @@ class Core:
             (s, library.from_dlpack(self._engine.empty(shape)) if library else np.empty(shape)) for s, shape in shapes
         ]
         self._advance("step", 1, feeds, taps, commit, depth=4)
-        return [self._shaped(slot, array[:, 0]) for slot, array in taps]
+        results = [self._shaped(slot, array[:, 0]) for slot, array in taps]
+        if drive.port.size == 1 and not library and np.ndim(value) <= bool(self.batch):  # a lone winding, given bare
+            return [result.reshape(self.batch) if self.batch else result.item() for result in results]
+        return results
 
     def _advance(self, graph: str, steps: int, feeds: Lanes, taps: Lanes, commit: bool, depth: int = 3) -> None:
         """`depth` counts the frames from here to the user's line, for a warning."""
@@ -287,7 +352,7 @@ class Core:
         fault = self._engine.advance(graph, steps, [*feeds, *own], taps, commit)
         if fault and OUTSIDE in self.layout.faults[fault.code - 1]:
             if commit:  # a trial step is no reason to warn
-                message = f"{self.model.name}: {self.layout.faults[fault.code - 1]}"
+                message = f"{self.source.name}: {self.layout.faults[fault.code - 1]}"
                 warnings.warn(message, OutOfRangeWarning, stacklevel=depth)
             switch = self.layout[STOP_OUTSIDE].offset
             self._engine.u[switch] = 0
@@ -300,7 +365,7 @@ class Core:
             raise InputError(self.layout.faults[fault.code - 1] + f" ({where})" * bool(where))
 
 
-def _restore(model: ModelFile, drive: str, options: dict[str, Any], state: State) -> Core:
+def _restore(model: Source, drive: str | None, options: dict[str, Any], state: State) -> Core:
     core = load(model, drive, **options)
     core.state = state
     return core

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 def saved_slots(layout: Layout) -> list[Slot]:
-    return [slot for slot in layout.s if slot.role != "fault"]
+    return [slot for slot in layout.s if slot.role in ("output", "memory")]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,19 @@
 """Many independent runs, on any `concurrent.futures` executor."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any
 
+import numpy as np
+
+from hystfmu.component import Source, portable, read_source
 from hystfmu.core import load
 from hystfmu.engines.choice import usable_threads
 from hystfmu.errors import HystfmuError, InputError
-from hystfmu.files import StrPath
-from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.trace import Trace
 
 MAX_RUNS = 1_000_000
@@ -29,7 +30,7 @@ class Run:
 
 
 def sweep(
-    model: StrPath | ModelFile,
+    model: Source | Sequence[Source],
     waveforms: Mapping[Any, tuple[Any, Any]],
     over: Mapping[str, Iterable[Any]] | None = None,
     *,
@@ -40,13 +41,21 @@ def sweep(
     """Run every waveform with every combination of parameters, each on a fresh core.
 
     Args:
+        model: as for `hystfmu.load`, or a list of such, which is then swept first, as the parameter `model`.
         waveforms: {name: (values, dt)}, as `Core.run` takes them.
-        over: {parameter: its values}. The results come by waveform, with the last parameter changing fastest.
+        over: {parameter: its values}, such as `gap`, `shape` or `model`.
+            The results come by waveform, with the last parameter changing fastest.
         measure: reduces a trace where it was made, so that only the figure is kept and sent back.
         executor: by default this process's threads. Workers need hystfmu, but not the model's file.
         options: for `hystfmu.load`, the same in every run.
     """
+    if single := [name for name, values in (over or {}).items() if isinstance(values, str) or not np.iterable(values)]:
+        raise InputError(f"over must give a list of values for {single[0]}")
     axes = {name: list(values) for name, values in (over or {}).items()}
+    if isinstance(model, list | tuple):
+        if "model" in axes:
+            raise InputError("give the models as a list, or in `over`, but not both")
+        axes = {"model": list(model)} | axes
     if twice := axes.keys() & options.keys():
         raise InputError(f"{twice.pop()} is both swept and fixed")
     if not isinstance(waveforms, Mapping) or not all(isinstance(w, tuple) and len(w) == 2 for w in waveforms.values()):
@@ -54,10 +63,11 @@ def sweep(
     if len(waveforms) * prod(map(len, axes.values())) > MAX_RUNS:
         raise InputError(f"a sweep may have {MAX_RUNS:,} runs; for more, give a batch its parameters by core")
     points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    source = replace(read_model(model))  # without what it has parsed, which need not travel
+    sources = {id(each): portable(read_source(each)) for each in axes.get("model", [model])}
+    cases = [(sources[id(point.get("model", model))], point) for point in points]
     with nullcontext(executor) if executor else ThreadPoolExecutor(usable_threads()) as pool:
         futures = [
-            pool.submit(_run_some, source, name, waveform, points[first : first + RUNS_PER_TASK], measure, options)
+            pool.submit(_run_some, name, waveform, cases[first : first + RUNS_PER_TASK], measure, options)
             for name, waveform in waveforms.items()
             for first in range(0, len(points), RUNS_PER_TASK)
         ]
@@ -69,17 +79,17 @@ def sweep(
 
 
 def _run_some(
-    model: ModelFile,
     name: Any,
     waveform: tuple[Any, Any],
-    points: list[dict[str, Any]],
+    cases: Sequence[tuple[Source, dict[str, Any]]],
     measure: Callable[[Trace], Any] | None,
     options: dict[str, Any],
 ) -> list[Run]:
     runs, options = [], {"threads": 1} | options
-    for point in points:
+    for source, point in cases:
+        parameters = {key: value for key, value in point.items() if key != "model"}
         try:
-            trace = load(model, **options | point).run(*waveform)
+            trace = load(source, **options | parameters).run(*waveform)
         except HystfmuError as error:
             raise type(error)(f"waveform {name!r} with {point}: {error}") from error
         runs.append(Run(name, point, measure(trace) if measure else trace))

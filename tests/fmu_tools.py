@@ -94,6 +94,8 @@ class Fmu:
 
 def built(model=STEEL, **options):
     defaults = {"fmi": 2, "engine": "native", "drive": read_model(model).spec.drive.name}
+    if options.get("drive") in ("v", "i"):
+        defaults |= {"turns": 10.0, "area": 1e-4, "length": 0.1}
     return _built(model, tuple(sorted((defaults | options).items())))
 
 
@@ -108,7 +110,7 @@ class Instance:
     def __init__(self, fmu, exchange, log):
         self.fmu, self.time, self.log = fmu, 0.0, log
         kind = "ModelExchange" if exchange else "CoSimulation"
-        self.raw = instantiate_fmu(str(fmu.folder), fmu.description, kind, logger=self._log)
+        self.raw = instantiate_fmu(str(fmu.folder), fmu.description, kind, debug_logging=True, logger=self._log)
         self.exchange, self.two = exchange, fmu.fmi == 2
 
     def _log(self, *arguments):

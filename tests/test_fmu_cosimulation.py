@@ -1,5 +1,7 @@
 """Co-simulation: every engine and both versions of FMI keep the same promises."""
 
+import re
+
 import fmpy
 import numpy as np
 import pytest
@@ -7,9 +9,10 @@ from fmpy.fmi1 import FMICallException
 from fmu_tools import FERRITE, STEEL, assert_close, built, wander
 
 import hystfmu
+from hystfmu.circuit.fringing import ideal_length
 from hystfmu.spec import MU0
 
-ERROR = 3
+DISCARD, ERROR = 2, 3
 COIL = {"turns": 200.0, "area": 1e-3, "length": 0.3}
 FACES = [{}, {"fmi": 3}, {"engine": "onnxruntime"}, {"engine": "python"}]
 H, DT = wander(300, 800)
@@ -143,8 +146,9 @@ def test_a_mistake_is_a_logged_error_that_changes_nothing(fmu, mistake, words):
         before = core.to_bytes()
         with pytest.raises(FMICallException) as raised:
             mistake(core)
-        assert raised.value.status == ERROR
-        assert any(status == ERROR and words in message for status, message in core.log)
+        expected = DISCARD if fmu.fmi == 3 and " must" in words else ERROR
+        assert raised.value.status == expected
+        assert any(status == expected and words in message for status, message in core.log)
         assert core.to_bytes() == before
 
 
@@ -162,6 +166,36 @@ def test_a_state_of_another_model_is_refused():
         assert "another FMU" in current.log[0][1]
 
 
+def test_fmi_3_refuses_a_step_past_the_stop_time_and_logs_only_if_asked():
+    with built(fmi=3).instance() as core:
+        core.raw.enterInitializationMode(stopTime=0.3)
+        core.raw.exitInitializationMode()
+        core.replay("H", [1.0, 2.0, 3.0], 0.1)  # their sum rounds to more than 0.3
+        for logging in (False, True):
+            core.raw.setDebugLogging(logging, [])
+            with pytest.raises(FMICallException, match="error"):
+                core.step(1e-3)
+            assert ["past the stop time" in message for _, message in core.log] == [True] * logging
+
+
+@pytest.mark.parametrize("fmi", [2, 3])
+def test_the_directional_derivative_of_the_response_is_that_of_the_last_step(fmi):
+    windings = {"turns": (100, 20), "leakage": 1e-6}
+    names = {name: [name] if fmi == 3 else [f"{name}[1]", f"{name}[2]"] for name in ("v", "i")}
+    seed, volts = np.array([1.0, -0.3]), np.array([5.0, 0.9])
+    python = hystfmu.load(STEEL, "v", area=1e-4, length=0.1, **windings)
+    expected = (python.peek(volts + 1e-5 * seed, 1e-4)[0] - python.peek(volts, 1e-4)[0]) / 1e-5
+    with built(drive="v", fmi=fmi, **windings).start() as core:
+        description = (core.fmu.folder / "modelDescription.xml").read_text(encoding="utf-8")
+        assert '="true"' in re.findall(r"<CoSimulation[^>]* providesDirectionalDerivatives?(\S+)", description)[0]
+        for name, value in zip(names["v"], [volts] if fmi == 3 else volts, strict=True):
+            core[name] = value
+        core.step(1e-4)
+        i, v = ([core.fmu.variables[name].valueReference for name in names[key]] for key in "iv")
+        sizes = {"nSensitivity": 2} if fmi == 3 else {}
+        assert core.raw.getDirectionalDerivative(i, v, seed.tolist(), **sizes) == pytest.approx(expected, rel=1e-5)
+
+
 def cycles(count, steps=400):
     return 2 * np.pi * (np.arange(count * steps) + 0.5) / steps, 0.02 / steps
 
@@ -170,7 +204,7 @@ def cycles(count, steps=400):
 @pytest.mark.parametrize("turns", [50.0, 150.0])
 def test_a_gapped_core_has_the_inductance_of_the_closed_form(turns, gap):
     angle, dt = cycles(2)
-    with built(drive="v").start(turns=turns, gap=gap, area=1e-3, length=0.05) as coil:
+    with built(drive="v").start(turns=turns, gap=gap, fringing=0, area=1e-3, length=0.05) as coil:
         i, psi = coil.replay("v", 0.8 * turns * 1e-3 * 100 * np.pi * np.cos(angle), dt, "i", "psi")
     assert np.ptp(psi) / np.ptp(i) == pytest.approx(MU0 * turns**2 * 1e-3 / gap, rel=0.01)
 
@@ -201,7 +235,8 @@ def test_each_parameter_acts_as_physics_says():
     assert last("B", turns=400.0) == pytest.approx(B / 2)
     assert last("B", area=4e-3) == pytest.approx(B / 4)
     assert last("i", length=0.6) == pytest.approx(2 * i)
-    assert last("i", gap=1e-3) == pytest.approx(i + 1e-3 * B / MU0 / 200)
+    assert last("i", gap=1e-3, fringing=0) == pytest.approx(i + 1e-3 * B / MU0 / 200)
+    assert last("i", gap=1e-3) == pytest.approx(i + ideal_length(1e-3, 1e-3) * B / MU0 / 200)
     assert last("B", B_start=0.2) == pytest.approx(B + 0.2, abs=1e-6)
     assert 0.5 * B < last("B", resistance=20.0) < 0.99 * B
     assert last("p_loss_avg", t_avg=1e3) == pytest.approx(last("w_loss") / 1e3, rel=1e-4)
@@ -229,7 +264,7 @@ def test_a_transformer_has_arrays_in_fmi_3():
     volts = np.column_stack([5 * np.cos(angle), np.zeros_like(angle)])
     parameters = {"area": 1e-3, "length": 0.3, "resistance": [0.1, 50.0], "leakage": [1e-4, 1e-5]}
     expected = hystfmu.load(STEEL, drive="v", turns=[100, 20], **parameters).run(volts, dt).i
-    with built(drive="v", turns=(100, 20), fmi=3).start(**parameters) as transformer:
+    with built(drive="v", turns=(100, 20), leakage=1e-6, fmi=3).start(**parameters) as transformer:
         assert_close(transformer.replay("v", volts, dt, "i")[0], expected, 1e-9)
 
 

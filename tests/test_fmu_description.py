@@ -22,8 +22,8 @@ KINDS = [
     (STEEL, {"drive": "B"}),
     (STEEL, {"drive": "v"}),
     (STEEL, {"drive": "i"}),
-    (STEEL, {"drive": "v", "turns": (100, 20)}),
-    (STEEL, {"drive": "v", "turns": (100, 20), "fmi": 3}),
+    (STEEL, {"drive": "v", "turns": (100, 20), "leakage": 1e-6}),
+    (STEEL, {"drive": "v", "turns": (100, 20), "leakage": 1e-6, "fmi": 3}),
     (STEEL, {"dimensions": 2}),
     (STEEL, {"dimensions": 2, "fmi": 3, "batch": 3}),
     (STEEL, {"engine": "onnxruntime"}),
@@ -48,7 +48,7 @@ def test_fmpy_finds_nothing_and_each_variable_is_described(model, options):
         assert variable.description
         assert name == "time" or float(variable.nominal) > 0
         assert (variable.start is not None) == (variable.causality in ("input", "parameter"))
-        assert variable.unit in units or name.startswith(("out_of_range", "slope", "memory_", "der(memory_"))
+        assert variable.unit in units or name.startswith(("out_of_range", "slope"))
 
 
 @pytest.mark.parametrize("fmi", [2, 3])
@@ -62,9 +62,27 @@ def test_a_second_checker_finds_nothing(fmi):
 
 def test_only_models_with_rates_offer_model_exchange():
     assert built().description.modelExchange.providesDirectionalDerivative
-    ticking = built("hystrnn:NO20").description
+    assert built("hystrnn:NO20").description.modelExchange
+    ticking = built("loss:N87").description
     assert ticking.modelExchange is None
     assert [unknown.dependencies for unknown in ticking.outputs] == [[]] * len(ticking.outputs)
+
+
+def test_fmi_3_counts_parameters_and_time_among_the_dependencies():
+    current = next(each for each in built(drive="v", fmi=3).description.outputs if each.variable.name == "i")
+    knowns = {variable.name for variable in current.dependencies}
+    assert {"time", "turns", "gap", "linked_flux"} <= knowns
+    assert not {"v", "t_avg"} & knowns
+
+
+@pytest.mark.parametrize(("engine", "needs"), [("native", ""), ("onnxruntime", "glibc 2.28"), ("python", "glibc 2.32")])
+def test_licences_and_outside_needs_lie_where_the_standard_says(engine, needs):
+    folder = built(engine=engine).folder / "documentation"
+    licence = (folder / "licenses" / "license.txt").read_text(encoding="utf-8")
+    assert read_model(STEEL).card.credit in licence
+    assert licence.count("Permission is hereby granted") == (2 if engine == "python" else 1)
+    listed = folder / "externalDependencies.txt"
+    assert needs in listed.read_text() if needs else not listed.exists()
 
 
 def test_units_have_their_si_exponents():
@@ -106,7 +124,8 @@ def test_text_from_a_model_file_stays_text(tmp_path):
         ({"batch": 10**6, "fmi": 3, "t_avg": 1 / 3}, "fewer digits"),
         ({"batch": 0, "fmi": 3}, "at least 1"),
         ({"drive": "Q"}, "drive"),
-        ({"drive": "v", "turns": -1}, "turns"),
+        ({"drive": "v", "turns": -1, "area": 1e-4, "length": 0.1}, "turns"),
+        ({"drive": "v"}, "missing: turns, area, length"),
         ({"truns": 3}, "truns"),
     ],
     ids=str,
@@ -122,7 +141,7 @@ def test_bad_options_are_refused_and_leave_the_old_file(tmp_path, options, words
 
 def test_the_command_exports_with_parameters(tmp_path):
     target = tmp_path / "coil.fmu"
-    hystfmu_command("export", STEEL, "-o", target, "--drive", "v", "--fmi", "3", "--turns", "42")
+    hystfmu_command("export", STEEL, "-o", target, "--drive", "v", "--fmi", "3", "--turns", "42", "--shape", "ETD34")
     description = fmpy.read_model_description(target)
     starts = {variable.name: variable.start for variable in description.modelVariables}
     assert (description.fmiVersion, starts["turns"]) == ("3.0", "42")

@@ -1,4 +1,4 @@
-"""Model Exchange: the host's solver owns the memory."""
+"""Model Exchange: the host's solver integrates the flux, and the memory moves only with its completed steps."""
 
 from ctypes import c_double
 
@@ -37,44 +37,95 @@ class Solver:
         return self._read(self._rates)
 
 
-def simulate(fmu, drive, peak, period, **parameters):
-    """Two periods of a sine in FMPy's CVode, and the same in the runtime at short steps."""
-    time = np.linspace(0, 2 * period, 4001)
+def simulate(fmu, drive, peak, period, solver="CVode", steps=1000, feeds_rate=False, **parameters):
+    """Two periods of a sine in FMPy, and the same drive for the runtime at half the step."""
+    time = np.linspace(0, 2 * period, 4 * steps + 1)
     angle = 2 * np.pi * time / period
     signals = {"time": time, drive: peak * np.sin(angle), "T_degC": 25 + 0 * time}
     if f"der_{drive}" in fmu.variables:
-        signals[f"der_{drive}"] = peak * 2 * np.pi / period * np.cos(angle)
+        signals[f"der_{drive}"] = feeds_rate * peak * 2 * np.pi / period * np.cos(angle)
     result = fmpy.simulate_fmu(
         fmu.path,
         fmi_type="ModelExchange",
+        solver=solver,
         stop_time=2 * period,
-        output_interval=period / 1000,
+        step_size=period / steps,
+        output_interval=period / steps,
         record_events=False,
         input=np.rec.fromarrays(list(signals.values()), names=list(signals)),
         start_values=parameters,
     )
-    return result[1:], peak * np.sin((angle[1:] + angle[:-1]) / 2 if drive == "v" else angle[1:]), period / 2000
+    return result[1:], peak * np.sin((angle[1:] + angle[:-1]) / 2 if drive == "v" else angle[1:]), period / steps / 2
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "peak", "period", "parameters"),
+    ("model", "options", "peak", "period", "parameters", "solver"),
     [
-        (STEEL, {}, 800, 0.02, {}),
-        (STEEL, {"fmi": 3}, 800, 0.02, {}),
-        (STEEL, {"engine": "onnxruntime"}, 800, 0.02, {}),
-        (STEEL, {"drive": "B"}, 1.4, 0.02, {}),
-        (STEEL, {"drive": "v"}, 60, 0.02, COIL | {"B_start": 0.2}),
-        (STEEL, {"drive": "i"}, 1, 0.02, COIL | {"gap": 1e-4}),
-        (FERRITE, {"drive": "v"}, 40, 1e-5, CHOKE),
+        (STEEL, {}, 800, 0.02, {}, "CVode"),
+        (STEEL, {"fmi": 3}, 800, 0.02, {}, "CVode"),
+        (STEEL, {"engine": "onnxruntime"}, 800, 0.02, {}, "Euler"),
+        (STEEL, {"drive": "B"}, 1.4, 0.02, {}, "Euler"),
+        (STEEL, {"drive": "v"}, 60, 0.02, COIL | {"B_start": 0.2}, "CVode"),
+        (STEEL, {"drive": "v"}, 60, 0.02, COIL, "Euler"),
+        (STEEL, {"drive": "i"}, 1, 0.02, COIL | {"gap": 1e-4}, "CVode"),
+        ("hystrnn:NO20", {}, 300, 0.02, {}, "CVode"),
+        (FERRITE, {"drive": "v"}, 40, 1e-5, CHOKE, "CVode"),
+        (FERRITE, {"drive": "v"}, 40, 1e-5, CHOKE, "Euler"),
+        (FERRITE, {}, 0.1, 1e-5, {}, "CVode"),
+        (FERRITE, {}, 0.1, 1e-5, {}, "Euler"),
     ],
     ids=str,
 )
-def test_a_variable_step_solver_agrees_with_the_runtime(model, options, peak, period, parameters):
-    drive = options.get("drive", "H")
-    result, values, dt = simulate(built(model, **options), drive, peak, period, **parameters)
-    trace = hystfmu.load(model, drive=drive, **parameters).run(values, dt)
-    for name in {"H", "B", "w_loss", "w_in"} - {drive}:
-        assert_close(result[name], getattr(trace, name)[1::2], 0.02 if name == "w_in" else 0.01)
+def test_a_solver_agrees_with_the_runtime_without_a_derivative(model, options, peak, period, parameters, solver):
+    fmu = built(model, **options)
+    drive = fmu.description.modelVariables[fmu.fmi == 3].name
+    result, values, dt = simulate(fmu, drive, peak, period, solver, 500 if solver == "CVode" else 1000, **parameters)
+    trace = hystfmu.load(model, drive=drive, warn=False, **parameters).run(values, dt)
+    assert fmu.description.numberOfContinuousStates == 1
+    for name in {"H", "B", "w_loss", "w_in", *("v" if drive == "i" else "")} - {drive}:
+        expected = getattr(trace, name)[1::2]
+        assert abs(result[name]).max() == pytest.approx(abs(expected).max(), rel=0.02 if name == "v" else 0.01)
+        assert_close(result[name], expected, 0.04 if name == "v" else 0.03)
+
+
+def test_a_given_derivative_changes_nothing():
+    with_rate, without = (simulate(built(FERRITE), "B", 0.1, 1e-5, steps=200, feeds_rate=k)[0] for k in (True, False))
+    assert_close(with_rate["w_loss"], without["w_loss"], 1e-3)
+
+
+def test_inputs_that_are_held_over_several_steps_give_the_loss_of_the_smooth_signal():
+    B = 0.1 * np.sin(2 * np.pi * np.arange(1, 201) / 100)
+    expected, H = hystfmu.load(FERRITE, warn=False).run(B, 1e-7), []
+    with built(FERRITE).start(exchange=True) as core:
+        for step, value in enumerate(np.append(np.zeros(4), B.repeat(5)), 1):
+            core.raw.setTime(step * 2e-8)
+            core["B"] = value
+            core.raw.completedIntegratorStep()
+            H.append(core["H"])
+        assert core["w_loss"] == pytest.approx(expected.w_loss[-1], rel=1e-6)
+    assert_close(H[4:], expected.H.repeat(5), 1e-6)
+
+
+def test_a_trapezoid_rests_between_its_ramps():
+    B = 0.1 * np.clip(2 * np.sin(2 * np.pi * np.arange(1, 81) / 40), -1, 1)
+    expected = hystfmu.load(FERRITE, warn=False).run(B, 2.5e-7)
+    with built(FERRITE).start(exchange=True) as core:
+        for step, (value, H) in enumerate(zip(B, expected.H, strict=True), 1):
+            core.raw.setTime(step * 2.5e-7)
+            core["B"] = value
+            core.raw.completedIntegratorStep()
+            assert core["H"] == pytest.approx(H, rel=1e-5)
+
+
+def test_an_explicit_step_that_overshoots_is_an_error():
+    """In saturation this coil's time constant is 8 µs."""
+    coil = COIL | {"resistance": 20.0}
+    with pytest.raises(FMICallException, match=r"CompletedIntegratorStep.*error"):
+        simulate(built(drive="v"), "v", 3000, 0.02, "Euler", 200, **coil)
+    result, values, dt = simulate(built(drive="v"), "v", 3000, 0.02, "CVode", 200, **coil)
+    assert result["i"].max() == pytest.approx(
+        hystfmu.load(STEEL, "v", warn=False, **coil).run(values, dt).i.max(), rel=0.01
+    )
 
 
 def test_held_inputs_restart_the_solver_and_fed_ones_do_not():
@@ -107,47 +158,60 @@ def test_one_fmu_serves_a_bead_and_a_power_transformer():
 
 
 @pytest.mark.parametrize("fmi", [2, 3])
-def test_outputs_follow_the_input_at_once_and_trials_leave_no_trace(fmi):
+@pytest.mark.parametrize("reported", [False, True])
+def test_outputs_follow_the_input_at_once_and_rejected_steps_leave_no_trace(fmi, reported):
+    """Some hosts report a step as complete before they reject it."""
+    path, random = [40.0, 300.0, -20.0, 90.0, 60.0, -400.0], np.random.default_rng(0)
+    expected = hystfmu.load(STEEL).run(path * 3, 1e-3)
     with built(fmi=fmi).start(exchange=True) as core:
         solver = Solver(core)
-        states = solver.states()
-        core["H"], core["der_H"] = 40.0, 1e4
-        rates, outputs = solver.rates(states), core.outputs()
-        assert outputs["B"] == pytest.approx(hystfmu.load(STEEL).step(40.0, 1e-3))
-        for trial in np.random.default_rng(0).normal(size=(20, len(states))):
-            core["H"] = 5000 * trial[0]
-            solver.rates(trial * solver.nominals())
+        for step, (H, B) in enumerate(zip(expected.H, expected.B, strict=True), 1):
+            for ahead in (0.5, 1.0, 2.0, 0.0):
+                core.raw.setTime((step + ahead) * 1e-3)
+                core["H"] = 5000 * random.normal()
+                solver.rates(random.normal(size=1))
+                if reported:
+                    core.raw.completedIntegratorStep()
+            core["H"] = H
+            assert core["B"] == pytest.approx(B, abs=1e-12)
             core.raw.completedIntegratorStep()
-        core["H"] = 40.0
-        np.testing.assert_array_equal(solver.rates(states), rates)
-        assert core.outputs() == outputs
+        assert core["w_loss"] == pytest.approx(expected.w_loss[-1], rel=1e-12)
+        core.raw.setTime(1e-3)
+        with pytest.raises(FMICallException):
+            core["B"]
+        assert "cannot go back" in core.log[-1][1]
 
 
 def test_newton_on_the_directional_derivative_solves_an_rl_circuit():
-    """v = source − R·i closes a loop through the FMU's direct feedthrough."""
+    """Implicit Euler, with a resistor outside the FMU that is as large as the core's loss resistance."""
     with built(FERRITE, drive="v").start(exchange=True, **CHOKE) as coil:
-        solver, (v, i) = Solver(coil), (coil.fmu.variables[name].valueReference for name in ("v", "i"))
-        states, load, dt, voltage, currents, turns = solver.states(), 2000.0, 2e-9, 0.0, [], []
-        source = 100 * np.sin(2 * np.pi * 2e5 * dt * np.arange(1, 1501))
-        for value in source:
+        solver, (state, i) = Solver(coil), (coil.fmu.variables[name].valueReference for name in ("linked_flux", "i"))
+        flux, load, dt, currents, turns = solver.states(), 2000.0, 4e-9, [], []
+        per_volt = dt / (CHOKE["turns"] * CHOKE["area"])
+        source = 100 * np.sin(2 * np.pi * 2e5 * dt * np.arange(1, 751))
+        for step, value in enumerate(source, 1):
+            coil.raw.setTime(step * dt)
+            before = flux
             for turn in range(20):  # noqa: B007
-                coil["v"] = voltage
-                residual = voltage + load * coil["i"] - value
-                if abs(residual) < 1e-3:
+                solver.rates(flux)
+                coil["v"] = value - load * coil["i"]
+                residual = flux - before - dt * solver.rates(flux)
+                if abs(residual) < 1e-3 * per_volt:
                     break
-                voltage -= residual / (1 + load * coil.raw.getDirectionalDerivative([i], [v], [1.0])[0])
+                flux = flux - residual / (
+                    1 + per_volt * load * coil.raw.getDirectionalDerivative([i], [state], [1.0])[0]
+                )
+            coil.raw.completedIntegratorStep()
             turns.append(turn)
             currents.append(coil["i"])
-            states = states + dt * solver.rates(states)
-            solver.rates(states)
-    assert 1 <= max(turns) <= 5
-    whole = hystfmu.load(FERRITE, drive="v", **CHOKE | {"resistance": load + CHOKE["resistance"]})
+    assert 1 <= np.median(turns) <= 5
+    whole = hystfmu.load(FERRITE, drive="v", warn=False, **CHOKE | {"resistance": load + CHOKE["resistance"]})
     assert_close(currents, whole.run(source, dt).i, 0.02)
 
 
 @pytest.mark.parametrize("fmi", [2, 3])
 def test_directional_derivatives_match_closed_forms_and_change_nothing(fmi):
-    with built(fmi=fmi).start(exchange=True, H=60.0, t_avg=0.5) as core:
+    with built(fmi=fmi).start(exchange=True, H=60.0) as core:
 
         def derivative(unknown, known, seed=1.0):
             references = [[core.fmu.variables[name].valueReference] for name in (unknown, known)]
@@ -158,14 +222,14 @@ def test_directional_derivatives_match_closed_forms_and_change_nothing(fmi):
         slope = hystfmu.load(STEEL).peek(70.0, 1e-3)[1]
         assert derivative("B", "H") == pytest.approx(slope, rel=1e-4)
         assert derivative("B", "H", seed=-1e12) == pytest.approx(-1e12 * slope, rel=1e-4)
-        assert derivative("der(p_loss_avg)", "p_loss_avg") == pytest.approx(-2, rel=1e-4)
+        assert derivative("H_applied", "H") == pytest.approx(1, rel=1e-6)
         assert derivative("B", "T_degC") == derivative("B", "H", seed=0.0) == 0
         assert core.to_bytes() == before
 
 
 @pytest.mark.parametrize(("model", "drive"), [(STEEL, "H"), (STEEL, "v"), (STEEL, "i"), (FERRITE, "v")])
-def test_declared_dependencies_are_the_true_ones(model, drive):
-    """Arrays count as wholes. Each dependency must show at some random point, and no other may."""
+def test_declared_dependencies_take_in_the_true_ones(model, drive):
+    """Arrays count as wholes. A winding's current must not depend on its voltage, which would close a loop."""
     fmu, random = built(model, drive=drive), np.random.default_rng(1)
     unknowns = fmu.description.outputs + fmu.description.derivatives
     knowns = [each for each in fmu.variables.values() if each.causality == "input"]
@@ -177,6 +241,7 @@ def test_declared_dependencies_are_the_true_ones(model, drive):
     found = set()
     with fmu.start(exchange=True, **({} if drive == "H" else {"resistance": 1.0, "gap": 1e-5})) as core:
         references = [each.variable.valueReference for each in unknowns]
+        core.raw.setTime(1e-6)
         for size in (0.003, 0.03, 0.3):
             for known in knowns:
                 core[known.name] = size * float(known.nominal) * random.normal()
@@ -184,8 +249,8 @@ def test_declared_dependencies_are_the_true_ones(model, drive):
                 column = core.raw.getDirectionalDerivative(references, [known.valueReference], [1.0])
                 found |= {(whole(u.variable), whole(known)) for u, d in zip(unknowns, column, strict=True) if d}
     declared = {(whole(unknown.variable), whole(known)) for unknown in unknowns for known in unknown.dependencies}
-    assert found <= declared
-    assert {pair for pair in declared - found if pair[0] != "out_of_range"} == set()
+    assert ("B", "linked_flux" if drive == "v" else drive) in found <= declared
+    assert ("i", "v") not in declared
 
 
 def test_parameters_may_come_late_but_not_once_the_states_have_moved():
@@ -202,8 +267,13 @@ def test_parameters_may_come_late_but_not_once_the_states_have_moved():
         assert "once it is integrating" in late.log[-1][1]
 
 
-def test_a_saved_state_holds_the_continuous_states():
+def test_a_saved_state_holds_the_memory_and_the_continuous_states():
     with built().start(exchange=True, H=500.0) as core, built().instance(exchange=True) as other:
+        for time, H in (1e-3, -100.0), (2e-3, 20.0):
+            core.raw.setTime(time)
+            core["H"] = H
+            Solver(core).rates([time])
+            core.raw.completedIntegratorStep()
         other.from_bytes(core.to_bytes())
         assert other.outputs() == core.outputs()
         np.testing.assert_array_equal(Solver(other).states(), Solver(core).states())

@@ -15,7 +15,7 @@ from fmu_tools import FERRITE, HOSTS, STEEL, Fmu, assert_close, built, run, wand
 
 import hystfmu
 from hystfmu.fmu.fmi.build import FMI_HEADERS
-from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS
+from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS, place_binaries
 
 pytestmark = pytest.mark.skipif(HOST != "x86_64-linux", reason="these hosts and emulators run on x86-64 Linux")
 
@@ -54,13 +54,18 @@ def test_it_runs_on_older_processors(processor, B):
 
 
 def test_the_macos_binary_holds_both_processors(everywhere):
-    data = everywhere.library("aarch64-darwin").read_bytes()
+    assert everywhere.library("aarch64-darwin").parent.name == "aarch64-darwin"
+    data = everywhere.library("x86_64-darwin").read_bytes()
     assert struct.unpack_from(">II", data) == (0xCAFEBABE, 2)
     for k, expected in enumerate([0x01000007, 0x0100000C]):
         processor, _, offset, size, alignment = struct.unpack_from(">5I", data, 8 + 20 * k)
         assert (processor, offset % 2**alignment) == (expected, 0)
         assert struct.unpack_from("<II", data, offset) == (0xFEEDFACF, expected)
         assert b"DoStep" in data[offset : offset + size]
+
+
+def test_an_arm_binary_is_not_offered_to_x86_hosts():
+    assert list(place_binaries({"aarch64-linux": b""}, "core", 2)) == ["binaries/aarch64-linux/core.so"]
 
 
 def test_fmi_3_has_a_folder_for_each_platform():
@@ -161,9 +166,16 @@ def test_a_batch_on_cuda_agrees_with_the_cpu(B):
     assert_close(actual, np.column_stack([B, -B]), 1e-4)
 
 
-def test_a_python_fmu_runs_from_a_folder_with_spaces_and_accents(B, tmp_path):
-    with Fmu.unpack(built(engine="python").path, tmp_path / "my café 100%").start() as core:
+def test_a_python_fmu_runs_from_a_folder_with_an_odd_name(B, tmp_path):
+    with Fmu.unpack(built(engine="python").path, tmp_path / "my café 100% a%25+%C3%A9").start() as core:
         assert_close(core.replay("H", H[:50], DT[:50], "B")[0], B[:50], 1e-9)
+
+
+def test_a_python_fmu_refuses_the_odd_name_that_pythonfmu_misreads(tmp_path):
+    log = []
+    with pytest.raises(Exception, match="instantiate"):
+        Fmu.unpack(built(engine="python").path, tmp_path / "c%20d").instance(log=log)
+    assert "unpack it elsewhere" in log[0][1]
 
 
 def test_a_python_fmu_in_a_host_without_python_says_so():

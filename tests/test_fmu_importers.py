@@ -36,7 +36,7 @@ getErrorString();
 def circuit(folder, model, frequency, periods, **options):
     """A function that runs the FMU in DASSL on a sine, and returns its results beside the runtime's."""
     omc = needs("omc")
-    build_fmu(model, folder / "coil.fmu", drive="v", **options)
+    build_fmu(model, folder / "coil.fmu", drive="v", **MAINS | {"resistance": 0.0}, **options)
     (folder / "build.mos").write_text(SCRIPT.format(stop=periods / frequency))
     assert "Error" not in run(omc, "build.mos", cwd=folder)
 

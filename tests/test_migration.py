@@ -10,7 +10,7 @@ import hystfmu
 from hystfmu import InputError, State
 from hystfmu.migration import RELEASED, TOTALS
 
-COIL = {"turns": 10, "area": 1e-4, "length": 0.1, "gap": 1e-5}
+COIL = {"turns": 10, "area": 1e-4, "length": 0.1, "gap": 1e-5, "fringing": 0}
 TRANSFORMER = COIL | {"turns": [10, 20], "leakage": [1e-5, 4e-5], "resistance": [0.1, 3.0]}
 
 

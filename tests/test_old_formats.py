@@ -20,7 +20,7 @@ FOLDER = ROOT / "tests" / "fixtures"
 @pytest.mark.parametrize("name", WRITTEN)
 def test_saved_state_goes_on_as_it_did(name):
     dt, *expected = WRITTEN[name]
-    coil = hystfmu.load(FOLDER / f"{name}.onnx", "i", turns=10, area=1e-4, length=0.1, gap=1e-5)
+    coil = hystfmu.load(FOLDER / f"{name}.onnx", "i", turns=10, area=1e-4, length=0.1, gap=1e-5, fringing=0)
     coil.state = hystfmu.State.load(FOLDER / f"{name}.state")
     assert [coil.step(-0.2, dt), coil.B, coil.w_loss] == pytest.approx(expected, rel=1e-4)
 

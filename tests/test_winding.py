@@ -7,7 +7,7 @@ from fmu_tools import FERRITE, STEEL, assert_close, wander
 import hystfmu
 from hystfmu.spec import MU0
 
-COIL = {"turns": 100.0, "area": 1e-3, "length": 0.3}
+COIL = {"fringing": 0, "turns": 100.0, "area": 1e-3, "length": 0.3}
 TOROID = {"turns": 10.0, "area": 82.6e-6, "length": 82e-3}
 MODELS = [(STEEL, COIL, 50.0, 1.3), ("hystrnn:NO20", COIL, 50.0, 1.3), (FERRITE, TOROID, 1e5, 0.2)]
 
@@ -34,7 +34,9 @@ def test_gapped_ferrite_has_the_textbook_inductance():
     B = 0.02 * np.sin(angles(5))
     loop = hystfmu.load(FERRITE).run(B, 1e-7)
     mu = np.ptp(B) / np.ptp(loop.H[-1000:])
-    coil = hystfmu.load(FERRITE, "v", gap=1e-3, **TOROID).run(np.diff(B, prepend=0) * 10 * 82.6e-6 / 1e-7, 1e-7)
+    coil = hystfmu.load(FERRITE, "v", gap=1e-3, fringing=0, **TOROID).run(
+        np.diff(B, prepend=0) * 10 * 82.6e-6 / 1e-7, 1e-7
+    )
     expected = 10**2 * 82.6e-6 / (82e-3 / mu + 1e-3 / MU0)
     assert np.ptp(coil.psi[-1000:]) / np.ptp(coil.i[-1000:]) == pytest.approx(expected, rel=0.01)
 

@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import fmpy
-from onnx import ModelProto
 
+from hystfmu.circuit.network import Network
+from hystfmu.component import Source, resolve
 from hystfmu.engines.c.emit import emit_c
 from hystfmu.engines.c.toolchain import HEADERS, INCLUDE, compile_library
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, check_writable, replacing
 from hystfmu.fmu.fmi import onnxruntime_files, python_files
 from hystfmu.fmu.fmi.description import build_description, model_description
+from hystfmu.fmu.fmi.documentation import documentation
 from hystfmu.fmu.fmi.interface import Interface
 from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS, choose_platforms, place_binaries
 from hystfmu.fmu.fmi.sources import MAIN_SOURCE, difference_step, layer_sources
-from hystfmu.modelfile import ModelFile, read_model
+from hystfmu.modelfile import ModelFile
 from hystfmu.program.compose import Program, compose
 from hystfmu.program.parameters import positive_count
 
@@ -32,9 +34,9 @@ Files = dict[str, bytes | Path]
 
 
 def build_fmu(
-    model: StrPath | ModelFile,
+    model: Source,
     path: StrPath,
-    drive: str | None = None,
+    drive: str | Sequence[str] | None = None,
     fmi: int = 2,
     engine: str = "native",
     device: str = "cpu",
@@ -46,7 +48,7 @@ def build_fmu(
     """Write an FMU for co-simulation, and for Model Exchange too if the model has rates.
 
     Args:
-        model: a shipped model's name, or a model file.
+        model: a shipped model's name, a model file, or a network as a TOML file or a dict.
         drive: as in `hystfmu.load`. By default the model's natural drive.
         engine: "native" needs nothing at run time. "onnxruntime" carries that library. "python" is a pythonfmu
             FMU, which runs `python_engine` in a Python that has hystfmu.
@@ -61,26 +63,38 @@ def build_fmu(
     platforms = choose_platforms(platform)
     if engine == "onnxruntime" and platforms != [HOST]:
         raise InputError(f"an onnxruntime FMU carries this machine's library, so its only platform is {HOST}")
-    source = read_model(model)
-    program = compose(source, drive, **parameters)
+    runner = python_engine if engine == "python" else engine
+    component = resolve(model, drive, parameters.pop("dimensions", 1), None, runner, parameters)
+    wiring = component.wiring
+    has_rates = () if batch or engine == "python" else ("rates",)
+    program = compose(
+        wiring.source, wiring.drive, wiring.dimensions, component.parameters, ("start", "step", *has_rates)
+    )
     no_exchange = program.layout.no_rates
     if batch or engine == "python":
         no_exchange = "it holds a batch" if batch else "it runs in Python"
-    about = f"{source.spec.family} model of {source.card.material or 'hysteresis'}, driven by {program.layout.drive}"
-    interface = Interface(_identifier(target), about, program.layout, fmi, batch, no_exchange)
+    interface = Interface(
+        _identifier(target), _about(wiring.source, program.layout.drive), program.layout, fmi, batch, no_exchange
+    )
 
     files: Files = {"modelDescription.xml": model_description(interface, engine)}
     if engine == "python":
         files |= _python_binaries(interface, platforms)
-        files |= python_files.resources(interface, source, python_engine, device, parameters)
+        files |= python_files.resources(interface, wiring, python_engine, device)
     elif engine == "native":
         files |= _native_files(interface, program, platforms)
     else:
         files |= _onnxruntime_files(interface, program, device)
-    if source.card.credit:
-        files["documentation/licenses/data-credit.txt"] = f"{source.card.data}\n{source.card.credit}\n".encode()
+    files |= documentation(wiring.source, engine, device)
     _write_archive(target, files)
     return target
+
+
+def _about(source: ModelFile | Network, drive: str) -> str:
+    if isinstance(source, ModelFile):
+        return f"{source.spec.family} model of {source.card.material or 'hysteresis'}, driven by {drive}"
+    materials = dict.fromkeys(f"{model.spec.family} {model.card.material}" for model in source.materials.values())
+    return f"Magnetic circuit {source.name} of {', '.join(materials) or 'linear limbs'}"
 
 
 def _check_options(target: Path, fmi: int, engine: str, device: str, batch: int | None, python_engine: str) -> None:
@@ -112,12 +126,8 @@ def _identifier(target: Path) -> str:
     return name if name[:1].isalpha() else f"core_{name}".rstrip("_")
 
 
-def _graphs(interface: Interface, program: Program) -> dict[str, ModelProto]:
-    return {name: graph for name, graph in program.graphs.items() if name != "rates" or interface.exchange}
-
-
 def _native_files(interface: Interface, program: Program, platforms: Sequence[str]) -> Files:
-    graphs = _graphs(interface, program)
+    graphs = program.graphs
     sources = layer_sources(interface, "native", {"DIFFERENCE_STEP": difference_step(graphs.get("rates"))})
     sources["graphs.c"] = emit_c(graphs).encode()
     sources |= {name: (INCLUDE / name).read_bytes() for name in HEADERS}
@@ -127,7 +137,7 @@ def _native_files(interface: Interface, program: Program, platforms: Sequence[st
 
 
 def _onnxruntime_files(interface: Interface, program: Program, device: str) -> Files:
-    runtime, graphs = onnxruntime_files.runtime_files(device), _graphs(interface, program)
+    runtime, graphs = onnxruntime_files.runtime_files(device), program.graphs
     if (interface.batch or 1) > 1:
         graphs = onnxruntime_files.resident_graphs(graphs, interface.layout)
     settings: dict[str, str | float] = {

@@ -27,7 +27,10 @@ def model_description(interface: Interface, engine: str) -> bytes:
     )
     _add_modes(root, interface, engine)
     _add_units(root, interface)
-    _element(SubElement(root, "LogCategories"), "Category", name="logStatusError", description="Errors")
+    categories = SubElement(root, "LogCategories")
+    _element(categories, "Category", name="logStatusError", description="Errors")
+    if interface.fmi == 3:
+        _element(categories, "Category", name="logStatusDiscard", description="Refused values and steps")
     period = interface.layout.period
     _element(
         root, "DefaultExperiment", startTime=0, stopTime=2 * period, tolerance=1e-6, stepSize=period / _STEPS_PER_PERIOD
@@ -52,16 +55,14 @@ def _add_modes(root: Element, interface: Interface, engine: str) -> None:
     state = "FMUstate" if two else "FMUState"
     shared: dict[str, object] = {
         "modelIdentifier": interface.name,
-        "needsExecutionTool": engine == "python" or None,
         "canNotUseMemoryManagementFunctions": two or None,
         f"canGetAndSet{state}": True,
         f"canSerialize{state}": True,
+        "providesDirectionalDerivative" + ("" if two else "s"): engine != "python" or None,
     }
     modes: dict[str, dict[str, object]] = {}
-    if interface.exchange and two:
-        modes["ModelExchange"] = {"providesDirectionalDerivative": True}
-    elif interface.exchange:
-        modes["ModelExchange"] = {"needsCompletedIntegratorStep": True, "providesDirectionalDerivatives": True}
+    if interface.exchange:
+        modes["ModelExchange"] = {"needsCompletedIntegratorStep": None if two else True}
     modes["CoSimulation"] = {"canHandleVariableCommunicationStepSize": True}
     for tag, attributes in modes.items():
         mode = _element(root, tag, **shared, **attributes)

@@ -26,7 +26,10 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Variable:
-    """A slot, or in FMI 2 one element of it. A rate has the slot of its state, with a port of its own."""
+    """A slot, or in FMI 2 one element of it. A rate has the slot of its state, with a port of its own.
+
+    A state's column is its place among the states.
+    """
 
     name: str
     kind: Kind
@@ -44,8 +47,6 @@ class Variable:
 
     @property
     def causality(self) -> str:
-        if self.kind is Kind.STATE and self.slot.role == "output":
-            return "output"
         named = {Kind.TIME: "independent", Kind.STATE: "local", Kind.RATE: "local"}
         return named.get(self.kind, self.kind.name.lower())
 
@@ -96,13 +97,15 @@ class Interface:
         return [reference for reference, variable in enumerate(self.variables) if variable.kind in kinds]
 
     def dependencies(self, variable: Variable) -> list[int]:
-        """The inputs and states that an output or a rate reads at one instant. In co-simulation there are none."""
+        """The knowns that an output or a rate reads at one instant. In co-simulation there are none.
+
+        FMI 3 counts the parameters among them, and the time, which sets the length of a trial step.
+        """
         if not self.exchange:
             return []
-        if variable.kind is Kind.STATE:
-            return [self.variables.index(variable)]
-        names = variable.slot.rate_depends if variable.kind is Kind.RATE else variable.slot.depends
-        return [k for k in self.references(Kind.INPUT, Kind.STATE) if self.variables[k].slot.name in names]
+        kinds = (Kind.INPUT, Kind.STATE, *((Kind.PARAMETER, Kind.TIME) if self.fmi == 3 else ()))
+        names = ["time" if name == "dt" else name for name in variable.slot.depends]
+        return [k for k in self.references(*kinds) if self.variables[k].slot.name in names]
 
     def _whole_slots(self) -> Iterator[Variable]:
         kinds = {"drive": Kind.INPUT, "input": Kind.INPUT, "parameter": Kind.PARAMETER, "output": Kind.OUTPUT}
@@ -110,25 +113,24 @@ class Interface:
             kinds["derivative"] = Kind.INPUT
         states = self.layout.continuous if self.exchange else ()
         for slot in self.layout.u + self.layout.s:
-            if kind := Kind.STATE if slot in states else kinds.get(slot.role):
+            if kind := kinds.get(slot.role):
                 yield Variable(slot.name, kind, slot, slot.offset)
-        column = self.layout.s_width
-        for slot in states:
+        for number, slot in enumerate(states):
+            yield Variable(slot.name, Kind.STATE, slot, number)
+        for number, slot in enumerate(states):
             port = replace(
                 slot.port,
                 unit=per_second(slot.port.unit),
                 description=f"Rate of {slot.name} in Model Exchange",
                 nominal=slot.port.nominal / self.layout.period,
             )
-            yield Variable(f"der({slot.name})", Kind.RATE, replace(slot, port=port), column)
-            column += port.width
+            yield Variable(f"der({slot.name})", Kind.RATE, replace(slot, port=port), self.layout.s_width + number)
 
 
 def _elements(variable: Variable) -> list[Variable]:
     if not variable.slot.port.size:
         return [variable]
-    pattern = "der({}[{}])" if variable.kind is Kind.RATE else "{}[{}]"
     return [
-        replace(variable, name=pattern.format(variable.slot.name, k + 1), column=variable.column + k, element=k)
+        replace(variable, name=f"{variable.name}[{k + 1}]", column=variable.column + k, element=k)
         for k in range(variable.width)
     ]

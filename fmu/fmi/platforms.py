@@ -45,19 +45,20 @@ def choose_platforms(platform: str | Sequence[str] | None) -> list[str]:
 def place_binaries(libraries: Mapping[str, bytes], name: str, fmi: int) -> dict[str, bytes]:
     """Archive paths for the libraries, given by platform.
 
-    FMI 2's folders name no processor. Both macOS libraries share theirs as one universal binary. Arm Linux
-    takes linux64 unless x86-64 needs it, and then goes by its FMI 3 name.
+    FMI 2's folders mean x86, so an Arm library goes by its FMI 3 name. Importers on Arm also look in FMI 2's folder:
+    there it joins the x86 library of macOS as one universal binary, or stands alone if it is for this machine.
     """
     files: dict[str, bytes] = {}
     for platform, library in libraries.items():
         _, fmi2_folder, suffix = PLATFORMS[platform]
         own, shared = (f"binaries/{folder}/{name}{suffix}" for folder in (platform, fmi2_folder))
-        if fmi == 2 and shared not in files:
-            files[shared] = library
-        elif fmi == 2 and suffix == ".dylib":
-            files[shared] = _universal([files[shared], library])
-        else:
+        is_x86 = platform.startswith("x86_64")
+        if fmi == 3 or not is_x86:
             files[own] = library
+        if fmi == 2 and shared in files and suffix == ".dylib":
+            files[shared] = _universal([files[shared], library])
+        elif fmi == 2 and shared not in files and (is_x86 or platform == HOST):
+            files[shared] = library
     return files
 
 

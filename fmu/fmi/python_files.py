@@ -1,17 +1,16 @@
 """What a pythonfmu FMU holds: pythonfmu's own binary, a script that names the slave class, and the model."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pythonfmu
 
+from hystfmu.circuit.network import Network
+from hystfmu.circuit.reading import as_table
+from hystfmu.engines.base import Wiring
 from hystfmu.errors import InputError
 from hystfmu.fmu.fmi.interface import Interface
 from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS
-from hystfmu.modelfile import ModelFile
-from hystfmu.program.parameters import count_windings
 
 MODEL, SETTINGS = "model.onnx", "settings.json"
 
@@ -38,24 +37,25 @@ def library(platform: str) -> Path:
     return found[0]
 
 
-def resources(
-    interface: Interface, model: ModelFile, engine: str, device: str, parameters: Mapping[str, Any]
-) -> dict[str, bytes]:
+def resources(interface: Interface, wiring: Wiring, engine: str, device: str) -> dict[str, bytes]:
+    source = wiring.source
+    if isinstance(source, Network):
+        names = {model.checksum: f"model_{k + 1}.onnx" for k, model in source.materials.items()}
+        models = {names[model.checksum]: model.data for model in source.materials.values()}
+        network = as_table(source, lambda model: names[model.checksum])
+    else:
+        models, network = {MODEL: source.data}, None
     settings = {
         "fingerprint": interface.fingerprint,
-        "wiring": {
-            "drive": interface.layout.drive,
-            "dimensions": int(parameters.get("dimensions", 1)),
-            "windings": count_windings(parameters),
-        },
+        "network": network,
+        "wiring": {name: value for name, value in vars(wiring).items() if name != "source"},
         "engine": engine,
         "device": device,
         "u_start": interface.layout.u_start,
     }
-    files = {
+    files = models | {
         "slavemodule.txt": _MODULE.encode(),
         f"{_MODULE}.py": _SCRIPT,
-        MODEL: model.data,
         SETTINGS: json.dumps(settings, indent=2).encode(),
     }
     return {f"resources/{name}": content for name, content in files.items()}

@@ -11,6 +11,7 @@ import numpy as np
 from pythonfmu import Fmi2Slave
 from pythonfmu.enums import Fmi2Status
 
+from hystfmu.circuit.reading import read_table
 from hystfmu.engines.base import Wiring
 from hystfmu.engines.choice import open_engine
 from hystfmu.errors import HystfmuError, InputError, ModelError
@@ -29,7 +30,10 @@ class Slave(Fmi2Slave):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         settings = json.loads(Path(self.resources, SETTINGS).read_text(encoding="utf-8"))
-        wiring = Wiring(read_model(Path(self.resources, MODEL)), **settings["wiring"])
+        folder, network = Path(self.resources), settings["network"]
+        wiring = Wiring(
+            read_table("network", network, folder) if network else read_model(folder / MODEL), **settings["wiring"]
+        )
         self._engine = open_engine(wiring, settings["engine"], settings["device"])
         interface = Interface("", "", self._engine.layout, 2, None, "it runs in Python")
         if interface.fingerprint != settings["fingerprint"]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import jinja2
 
+from hystfmu.circuit.parts import PARAMETERS
 from hystfmu.core import Core
 from hystfmu.errors import InputError, ModelError
 from hystfmu.files import StrPath, replacing
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.program.cell import CellGraph
 from hystfmu.program.parameters import count_windings
-from hystfmu.program.winding import GEOMETRY
 from hystfmu.spec import MU0
 
 LEAKAGE = 1e-6
@@ -44,7 +44,10 @@ def wound_core(model: StrPath | ModelFile, parameters: Mapping[str, Any]) -> Cor
         raise InputError(f"a component with pins takes a voltage or a current alike, not the drive {drive!r}")
     if parameters.pop("dimensions", 1) != 1:
         raise InputError("a wound core has one dimension: leave dimensions out, or export an FMU")
-    defaults = GEOMETRY | ({"leakage": LEAKAGE} if count_windings(parameters) > 1 else {})
+    geometry = ("turns",) if "shape" in parameters else ("turns", "area", "length")
+    defaults = {name: PARAMETERS[name].port.start for name in geometry} | (
+        {"leakage": LEAKAGE} if count_windings(parameters) > 1 else {}
+    )
     return Core(file, "v", "onnxruntime", "cpu", None, 1, 1, defaults | parameters)  # no compiling for one state
 
 

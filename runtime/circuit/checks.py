@@ -140,13 +140,9 @@ def _check_reluctance(network: Network) -> None:
 
 def _check_voltages(network: Network) -> None:
     """Ideal windings under v each dictate a flux, so those fluxes must be free of each other."""
-    ideal, rows = [], []
-    for winding, limb in zip(network.windings, network.wound_limbs, strict=True):
-        if winding.drive == "v" and winding.resistance == 0 and winding.leakage == 0:
-            ideal.append(repr(winding.name))
-            rows.append([loop.get(limb, 0) for loop in network.loops])
-            if np.linalg.matrix_rank(rows) < len(rows):
-                raise InputError(
-                    f"the voltages of the windings {', '.join(ideal)} dictate the same flux, so their currents could "
-                    f"be anything: give {place(winding)} a resistance or a leakage, or add a [[leakage]] path"
-                )
+    ideal = (k for k, w in enumerate(network.windings) if w.drive == "v" and w.resistance == w.leakage == 0)
+    if tied := network.tied_windings(ideal):
+        raise InputError(
+            f"the voltages of the windings {', '.join(repr(w.name) for w in tied)} dictate the same flux, so their "
+            f"currents could be anything: give {place(tied[-1])} a resistance or a leakage, or add a [[leakage]] path"
+        )

@@ -17,7 +17,7 @@ from typing import Any
 
 from hystfmu.circuit.fringing import ROUND_POST, ideal_length, ideal_length_slope
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import Gap, Leakage, Limb
+from hystfmu.circuit.parts import Branch, Gap, Leakage, Limb
 from hystfmu.spec import MU0
 
 
@@ -50,6 +50,8 @@ class Circuit:
 
     def __init__(self, network: Network, values: Mapping[str, Sequence[Any]] | None = None) -> None:
         self.network, self.values = network, {**network.values, **(values or {})}
+        self.branches = range(len(network.branches))
+        self.known_reluctances: dict[int, Any] = {}
 
     def value(self, name: str, part: object) -> Any:
         """One part's element of a parameter."""
@@ -59,11 +61,15 @@ class Circuit:
         return {number: loop[branch] for number, loop in enumerate(self.network.loops) if branch in loop}
 
     def branch_fluxes(self, loop_fluxes: Sequence[Any]) -> list[Any]:
-        return [signed_total(self.loops_through(k), loop_fluxes) for k in range(len(self.network.branches))]
+        return [signed_total(self.loops_through(k), loop_fluxes) for k in self.branches]
 
     def reluctance(self, branch: int) -> Any:
         """Of a gap, a leakage path or a linear limb."""
-        part = self.network.branches[branch]
+        if branch not in self.known_reluctances:
+            self.known_reluctances[branch] = self._reluctance(self.network.branches[branch])
+        return self.known_reluctances[branch]
+
+    def _reluctance(self, part: Branch) -> Any:
         if isinstance(part, Leakage):
             return 1 / self.value("permeance", part)
         if isinstance(part, Limb):
@@ -104,6 +110,8 @@ class Circuit:
         moving = [self.network.branches.index(gap) for gap in self.network.moving_gaps]
         return [0.5 * fluxes[k] * fluxes[k] * self.reluctance_slope(k) for k in moving]
 
+    def gap_length(self, gap: Gap) -> Any:
+        return self.value("gap" if gap.moving else "fixed_gap", gap)
+
     def _gap(self, gap: Gap) -> tuple[Any, ...]:
-        length = self.value("gap" if gap.moving else "fixed_gap", gap)
-        return length, self.value("gap_area", gap), gap.poles or ROUND_POST, self.value("fringing", gap)
+        return self.gap_length(gap), self.value("gap_area", gap), gap.poles or ROUND_POST, self.value("fringing", gap)

@@ -1,12 +1,14 @@
 """A magnetic circuit, declared once. Python, the FMUs, Modelica and SPICE are all made from it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from hystfmu.circuit.parts import PARAMETERS, Branch, Gap, Leakage, Limb, Part, Winding
+import numpy as np
+
+from hystfmu.circuit.parts import LEAST_LEAKAGE, PARAMETERS, Branch, Gap, Leakage, Limb, Part, Winding
 from hystfmu.errors import InputError
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import Port
@@ -77,6 +79,40 @@ class Network:
             for node in [node for node in roots if roots[node] == roots[second]]:
                 ways[node], roots[node] = _sum_of_paths(detour, ways[node]), roots[first]
         return tuple(loops)
+
+    @property
+    def is_ring(self) -> bool:
+        """Whether it is one loop with one material, which carries all windings, and they are driven alike."""
+        drives, windings = {winding.drive for winding in self.windings}, self.windings
+        return (
+            len(self.loops) == len(self.materials) == len(drives) == 1
+            and set(self.wound_limbs) == self.materials.keys()
+            and (drives == {"i"} or len(windings) == 1 or all(w.leakage >= LEAST_LEAKAGE for w in windings))
+        )
+
+    def tied_windings(self, among: Iterable[int]) -> list[Winding]:
+        """The first few of these windings whose limbs' fluxes are not free of each other, or none."""
+        windings, rows = [], []
+        for number in among:
+            windings.append(self.windings[number])
+            rows.append([loop.get(self.wound_limbs[number], 0) for loop in self.loops])
+            if np.linalg.matrix_rank(rows) < len(rows):
+                return windings
+        return []
+
+    @property
+    def has_free_linkages(self) -> bool:
+        """Whether each winding under v can have any flux linkage, whatever the others have."""
+        return not self.tied_windings(k for k, w in enumerate(self.windings) if w.drive == "v" and not w.leakage)
+
+    @property
+    def structure(self) -> tuple[object, ...]:
+        """All that decides the graphs of its program. The values of its parameters do not."""
+        names = [part.name for part in (*self.branches, *self.windings)]
+        materials = {k: model.checksum for k, model in self.materials.items()}
+        drives, gaps = [w.drive for w in self.windings], [(gap.moving, gap.poles) for gap in self.gaps]
+        joints = (len(self.limbs), self.loops, self.wound_limbs, self.is_ring, self.has_free_linkages)
+        return names, materials, drives, gaps, joints
 
     @property
     def digest(self) -> str:

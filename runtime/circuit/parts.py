@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # the command reads this table for its --help, which must not
     from hystfmu.modelfile import ModelFile
 
 LARGEST_AREA, LONGEST_PATH = 3.0, 20.0
+# In H. Windings on one limb have no currents of their own without a leakage.
+LEAST_LEAKAGE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ PARAMETERS = {
 }
 
 # A single wound core has these of them. Its one gap has the core's area, and is a parameter.
-WOUND_CORE = ("turns", "resistance", "leakage", "area", "length", "gap", "fringing")
+WOUND_CORE = ("turns", "area", "length", "gap", "resistance", "leakage", "fringing")
 
 # Further ways to give a wound core's geometry, each with its type and its meaning.
 CATALOGUE_OPTIONS: dict[str, tuple[type, str]] = {

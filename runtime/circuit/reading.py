@@ -3,7 +3,7 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from hystfmu.circuit.checks import MAX_BRANCHES, MAX_LIMBS, MAX_WINDINGS, check_count, check_network
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import Gap, Leakage, Limb, Winding
+from hystfmu.circuit.parts import Gap, Leakage, Limb, Part, Winding
 from hystfmu.errors import HystfmuError, InputError
 from hystfmu.files import StrPath
 from hystfmu.modelfile import ModelFile, read_model
@@ -37,12 +37,25 @@ def read_network(source: Declaration) -> Network:
     if isinstance(source, Network):
         return check_network(source)
     if isinstance(source, Mapping):
-        return _network("network", source, Path())
+        return read_table("network", source, Path())
     path = Path(source)
     try:
-        return _network(path.stem, _read_toml(path), path.parent)
+        return read_table(path.stem, _read_toml(path), path.parent)
     except HystfmuError as error:
         raise type(error)(f"{path}: {error}") from error
+
+
+def as_table(network: Network, material_name: Callable[[ModelFile], str]) -> dict[str, Any]:
+    """The inverse of `read_table`."""
+
+    def entry(part: Part) -> dict[str, Any]:
+        keys = {key: value for key, value in vars(part).items() if key not in ("poles", "material")}
+        if isinstance(part, Limb) and part.material:
+            del keys["permeability"]
+            keys["material"] = material_name(part.material)
+        return keys
+
+    return {kind: list(map(entry, getattr(network, f"{kind}s"))) for kind in PARTS} | dict(network.settings)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -56,7 +69,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read it as TOML in UTF-8: {error}") from error
 
 
-def _network(name: str, table: Mapping[str, Any], folder: Path) -> Network:
+def read_table(name: str, table: Mapping[str, Any], folder: Path) -> Network:
+    """Materials are sought in `folder` first."""
     _check_keys("the network", table, [*PARTS, *SETTINGS])
     rows = {kind: table.get(kind, []) for kind in PARTS}
     for kind, entries in rows.items():

@@ -54,6 +54,15 @@ class Value:
         bounds = (np.array([bound]) for bound in (columns.start, columns.stop, 1))
         return self.builder.op("Slice", self, *bounds, width=columns.stop - columns.start)
 
+    def elements(self) -> list["Value"]:
+        return [self] if self.width == 1 else [self[k : k + 1] for k in range(self.width)]
+
+    def log(self) -> "Value":
+        return self.builder.op("Log", self)
+
+    def sqrt(self) -> "Value":
+        return self.builder.op("Sqrt", self)
+
     def choose(self, if_true: Operand, if_false: Operand) -> "Value":
         return self.builder.op("Where", self, if_true, if_false)
 

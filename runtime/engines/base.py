@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hystfmu.circuit.network import Network
 from hystfmu.errors import InputError
 from hystfmu.modelfile import ModelFile
 from hystfmu.program.layout import Layout, Slot
@@ -22,20 +23,25 @@ Lanes = Sequence[tuple[Slot, Any]]
 
 @dataclass(frozen=True)
 class Wiring:
-    """All that decides a program's graphs."""
+    """All that decides a program's graphs. `windings` and the `legs` that its gap parts are a wound core's."""
 
-    model: ModelFile
-    drive: str | None
-    dimensions: int
-    windings: int
+    source: ModelFile | Network
+    drive: str | None = None
+    dimensions: int = 1
+    windings: int = 1
+    legs: int = 1
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        source = self.source.structure if isinstance(self.source, Network) else self.source.checksum
+        return source, self.drive, self.dimensions, self.windings, self.legs
 
     def build(self) -> tuple[dict[str, "ModelProto"], Layout]:
         from hystfmu.program.compose import compose
 
-        turns: dict[str, Any] = {"turns": [1.0] * self.windings} if self.windings > 1 else {}
-        program = compose(self.model, self.drive, self.dimensions, **turns)
-        graphs = {name: program.graphs[name] for name in ("start", "step")}
-        return graphs | ({"adopt": program.adopt} if program.adopt else {}), program.layout
+        sizes = {"turns": [1.0] * self.windings, "poles": [1.0] * 3 * self.legs} if self.drive in ("v", "i") else {}
+        program = compose(self.source, self.drive, self.dimensions, sizes, ("start", "step", "adopt"))
+        return program.graphs, program.layout
 
 
 @dataclass(frozen=True)
@@ -72,5 +78,5 @@ class Engine(ABC):
         """Run a graph `steps` times over, and fill the taps. The records change only with `commit` and no fault."""
 
     def shortcut(self, general: Callable[..., Any], commit: bool) -> Callable[..., Any]:
-        """A faster form of `Core.step` or `Core.peek` for a single scalar core, where the engine has one."""
+        """A faster form of `Core.step` or `Core.peek` for a single core, where the engine has one."""
         return general

@@ -82,6 +82,7 @@ class CellGraph:
         hoisted = {tensor.name for tensor in self._constants}
         self._nodes = [node for node in self._nodes if node.output[0] not in hoisted]
         self.has_loss, self.has_slope = "loss" in self._outputs, "slope" in self._outputs
+        self.has_substeps = "share" in self._outputs
 
     def call(self, g: Builder, inputs: dict[str, tuple[Value, tuple[int, ...]]], widths: dict[str, int]) -> Values:
         """Inline the bare graph. Each input comes with the shape that one core of it has there."""
@@ -125,7 +126,7 @@ class CellGraph:
             going = busy & (rest > 0) & (moved["dt"] + moved["dx"]).finite()
             return going, {key: busy.choose(value, now[key]) for key, value in moved.items()} | {"busy": going.number()}
 
-        if "share" in self._outputs:
+        if self.has_substeps:
             kept = ["cell_y", *["cell_slope"] * self.has_slope, *map(memory_name, self.spec.states)]
             carried = {key: start[key] for key in kept} | ({"loss": g.full(0)} if self.has_loss else {})
             end = g.loop(carried | {"dx": dx, "dt": dt, "busy": g.full(1)}, substep, MAX_SUBSTEPS)

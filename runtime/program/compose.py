@@ -1,4 +1,4 @@
-"""Wrap a model for one drive."""
+"""Wrap a model for one drive, or a network for its windings' drives."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,25 +6,28 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
+from hystfmu.circuit.network import Network
+from hystfmu.circuit.parts import PARAMETERS, WOUND_CORE
+from hystfmu.circuit.wound import wound_network
 from hystfmu.errors import InputError, ModelError
 from hystfmu.modelfile import ModelFile
-from hystfmu.program import period, rates, stepping
+from hystfmu.program import period, stepping
 from hystfmu.program.cell import CellGraph
 from hystfmu.program.drives import Direct, Drive
+from hystfmu.program.exchange import Exchange, why_not
 from hystfmu.program.layout import Layout
-from hystfmu.program.parameters import count_windings, numbers, per_core, settable
+from hystfmu.program.network import NetworkDrive
+from hystfmu.program.parameters import numbers, per_core, settable
 from hystfmu.program.slots import Slots
-from hystfmu.program.winding import GEOMETRY, Current, Voltage
 from hystfmu.spec import CellSpec
 
 
 @dataclass(frozen=True)
 class Program:
-    """The graphs that `hystfmu.program` describes, by name. FMUs have no use for `adopt`."""
+    """The graphs that `layout` describes, by name."""
 
     layout: Layout
     graphs: dict[str, ModelProto]
-    adopt: ModelProto | None = None
 
 
 def drives(spec: CellSpec) -> tuple[str, ...]:
@@ -34,49 +37,82 @@ def drives(spec: CellSpec) -> tuple[str, ...]:
     return (spec.drive.name, spec.response.name, *(("v", "i") if spec.magnetic and spec.monotone else ()))
 
 
-def compose(model: ModelFile, drive: str | None = None, dimensions: int = 1, **parameters: Any) -> Program:
-    """The given parameters become the start values of their slots. A sequence of `turns` makes a transformer."""
-    cell = CellGraph(model, dimensions)
-    name = cell.spec.drive.name if drive is None else drive
-    if name not in drives(cell.spec):
+def check_drive(model: ModelFile, drive: str, dimensions: int) -> None:
+    if drive not in (known := drives(model.specs[dimensions])):
         vector = f" in {dimensions} dimensions" if dimensions > 1 else ""
-        raise ModelError(f"{model.name}{vector} takes the drive {' or '.join(drives(cell.spec))}, not {name!r}")
-    if cell.spec.samples:
-        slots, response, no_rates = period.declare(cell), cell.spec.response.name, "a period predictor has no rates"
-        graphs = {"start": period.start_graph(cell, slots), "step": period.step_graph(cell, slots)}
-        adopt = None
-    else:
-        wrapper = _wrapper(cell, name, parameters)
-        slots, response, no_rates = stepping.declare(wrapper), wrapper.response, rates.why_not(wrapper)
-        if not no_rates:
-            rates.declare(wrapper, slots)
-        graphs = {"start": stepping.start_graph(wrapper, slots), "step": stepping.step_graph(wrapper, slots)}
-        if not no_rates:
-            graphs["rates"] = rates.rates_graph(wrapper, slots)
-        adopt = stepping.adopt_graph(wrapper, slots)
+        raise ModelError(f"{model.name}{vector} takes the drive {' or '.join(known)}, not {drive!r}")
 
+
+def compose(
+    source: ModelFile | Network,
+    drive: str | None = None,
+    dimensions: int = 1,
+    parameters: dict[str, Any] | None = None,
+    graphs: tuple[str, ...] = ("start", "step", "rates"),
+) -> Program:
+    """Those of the named graphs that the source has. `parameters` become the start values of their slots.
+
+    A sequence of `turns` makes a transformer of a model. A network has its drives in its windings.
+    """
+    parameters = parameters or {}
+    if isinstance(source, Network):
+        return _program(NetworkDrive(source), source.digest, parameters, graphs)
+    cell = CellGraph(source, dimensions)
+    name = cell.spec.drive.name if drive is None else drive
+    check_drive(source, name, dimensions)
+    if cell.spec.samples:
+        return _predictor(cell, source.digest, parameters)
+    if name in ("v", "i"):
+        wound = NetworkDrive(wound_network(source, name, _typical(parameters)), wound=True)
+        return _program(wound, source.digest, parameters, graphs)
+    return _program(Direct(cell, name), source.digest, parameters, graphs)
+
+
+def _typical(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those that decide a wound core's structure and its nominal values. `_layout` refuses unfit ones."""
+    arrays = {name: numbers(name, parameters[name]) for name in (*WOUND_CORE, "poles") if name in parameters}
+    fit = {name: array for name, array in arrays.items() if ((array > 0) & (array < 1e30)).all()}
+    sizes = {"turns": np.size(arrays.get("turns", 1)), "poles": np.size(arrays.get("poles", (0, 0, 0)))}
+    typical: dict[str, Any] = {name: array.mean() for name, array in fit.items() if name != "poles"}
+    typical["turns"] = np.full(sizes["turns"], typical.get("turns", PARAMETERS["turns"].port.start))
+    return typical | ({"poles": fit.get("poles", np.ones(sizes["poles"])).tolist()} if "poles" in arrays else {})
+
+
+def _program(drive: Drive, digest: str, parameters: dict[str, Any], wanted: tuple[str, ...]) -> Program:
+    slots, no_rates, exchange = Slots(), why_not(drive), None
+    drive.declare(slots)
+    if not no_rates:
+        exchange = Exchange(drive, slots)
+        exchange.declare()
+    graphs = {"start": stepping.start_graph(drive, slots, exchange), "step": stepping.step_graph(drive, slots)}
+    if exchange and "rates" in wanted:
+        graphs["rates"] = stepping.rates_graph(exchange, slots)
+    if "adopt" in wanted:
+        graphs["adopt"] = stepping.adopt_graph(drive, slots)
+    return Program(_layout(slots, digest, drive.name, drive.response, drive.period, no_rates, parameters), graphs)
+
+
+def _predictor(cell: CellGraph, digest: str, parameters: dict[str, Any]) -> Program:
+    spec, slots = cell.spec, period.declare(cell)
+    graphs = {"start": period.start_graph(cell, slots), "step": period.step_graph(cell, slots)}
+    no_rates = "a period predictor has no rates"
+    layout = _layout(slots, digest, spec.drive.name, spec.response.name, spec.period, no_rates, parameters)
+    return Program(layout, graphs)
+
+
+def _layout(
+    slots: Slots, digest: str, drive: str, response: str, period: float, no_rates: str, parameters: dict[str, Any]
+) -> Layout:
     def layout() -> Layout:
         rows = tuple(slots.u.values()), tuple(slots.s.values())
-        return Layout(model.digest, name, response, *rows, tuple(slots.messages), cell.spec.period, no_rates)
+        return Layout(digest, drive, response, *rows, tuple(slots.messages), period, no_rates)
 
-    _set_starts(slots, layout(), parameters)
-    return Program(layout(), graphs, adopt)
-
-
-def _wrapper(cell: CellGraph, name: str, parameters: dict[str, Any]) -> Drive:
-    if name not in ("v", "i"):
-        return Direct(cell, name)
-    sizes = {key: float(np.mean(numbers(key, parameters[key]))) for key in (*GEOMETRY, "gap") if key in parameters}
-    typical = {key: size for key, size in sizes.items() if 0 < size < np.inf}
-    return (Voltage if name == "v" else Current)(cell, count_windings(parameters), typical)
-
-
-def _set_starts(slots: Slots, layout: Layout, parameters: dict[str, Any]) -> None:
     for name, value in parameters.items():
-        slot = settable(layout, name)
-        starts = per_core(slot, value)[0]
+        slot = settable(layout(), name)
+        starts = per_core(slot.port, value)[0]
         if not slot.port.admits(starts):
             raise InputError(f"{slot.port.requirement}, not {value!r}")
         slots.change(name, starts=tuple(starts.tolist()))
-    if layout.drive == "B" and "B_start" in slots.u:
+    if drive == "B" and "B_start" in slots.u:
         slots.change("B", starts=slots.u["B_start"].start)
+    return layout()

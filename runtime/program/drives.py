@@ -1,80 +1,116 @@
-"""Drives that give one of the cell's own two quantities, and what every drive shares."""
+"""How the world outside acts on cells, and the drives that give one of a cell's own two quantities.
+
+In the records that a drive takes and gives, its own name stands for the value that was applied.
+"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from hystfmu.compiler.builder import Builder, Value, Values
+from hystfmu.circuit.parts import PARAMETERS
+from hystfmu.compiler.builder import Value, Values
 from hystfmu.program.cell import CellGraph
-from hystfmu.program.moves import Moved, Mover
+from hystfmu.program.material import Material, count_losses, declare_loss_settings, loss_ports, supplied
+from hystfmu.program.moves import Mover
 from hystfmu.program.slots import Faults, Slots
+
+NO_REMANENCE = "B_start is more than the remanence that this core can hold; a gap lowers it"
 
 
 @dataclass(frozen=True)
 class Stepped:
-    """A drive's part of a step. `outputs` has both of the cell's quantities by name, whichever of them drives."""
+    """The slots of a record that have changed, and what may have gone wrong."""
 
-    moved: Moved
-    outputs: Values
-    faults: Faults = field(default_factory=list)
+    changes: Values
+    faults: Faults
 
 
 class Drive(ABC):
-    """How the world outside acts on a cell."""
-
     name: str
     response: str
-
-    def __init__(self, cell: CellGraph) -> None:
-        self.cell, self.spec = cell, cell.spec
-        self.x, self.y = cell.spec.drive.name, cell.spec.response.name
+    period: float
+    materials: Sequence[Material]
 
     @abstractmethod
     def declare(self, slots: Slots) -> None:
-        """Add the drive, the response, and any parameters and outputs of this drive."""
+        """Add all slots but those of Model Exchange."""
 
     @abstractmethod
-    def step(self, mover: Mover, u: Values, before: Values) -> Stepped:
-        """`before` is the last record, in which the drive's name gives its applied value."""
+    def start(self, u: Values, zeros: Values) -> Stepped:
+        """Leave the core at its remanence, and take it slowly to the first drive."""
 
-    def unexcited(self, g: Builder, u: Values) -> Values:
-        """Weights of H and B whose sum is zero in a core that is left alone."""
-        return {"H": g.full(1), "B": g.full(0)}
+    @abstractmethod
+    def step(self, u: Values, before: Values) -> Stepped: ...
 
-    def first_outputs(self, u: Values, outputs: Values) -> Values:
-        """The outputs at the start, where nothing moves, from those of the step that led there."""
-        return outputs
+    @abstractmethod
+    def standing(self, u: Values, s: Values) -> Values:
+        """The drive and the outputs that hold the cells still where the memory in `s` has them."""
 
-    def standing(self, u: Values, field: Values) -> Values:
-        """The drive and the outputs that hold the cell still at these values of its own two quantities."""
-        return field
 
-    def loss_outputs(self, u: Values, p_loss: Value) -> Values:
-        return {}
-
-    def quantities(self, point: Values) -> Values:
-        return {self.x: point["cell_x"], self.y: point["cell_y"]}
+def held_without_time(u: Values, before: Values, after: Values) -> Values:
+    timed = u["dt"] > 0
+    return {name: timed.choose(value, before[name]) for name, value in after.items()}
 
 
 class Direct(Drive):
     """The cell's natural drive, or its inverse."""
 
     def __init__(self, cell: CellGraph, name: str) -> None:
-        super().__init__(cell)
-        self.natural = name == self.x
+        self.material, self.spec = Material(cell), cell.spec
+        self.materials, self.period = [self.material], cell.spec.period
+        self.natural = name == self.spec.drive.name
         self.ports = (self.spec.drive, self.spec.response)[:: 1 if self.natural else -1]
         self.name, self.response = (port.name for port in self.ports)
+        self.has_remanence = self.spec.magnetic and self.spec.monotone and not self.spec.drive.size
 
     def declare(self, slots: Slots) -> None:
         drive, response = self.ports
         slots.add_drive(drive, response, response.nominal / drive.nominal)
+        self.material.declare_settings(slots)
+        if self.spec.magnetic:
+            slots.add("output", *loss_ports(0.05 * drive.nominal * response.nominal, self.period))
+            declare_loss_settings(slots, self.period)
+        if self.has_remanence:
+            slots.add("parameter", PARAMETERS["B_start"].port)
+        self.material.declare_memory(slots)
 
-    def weights(self, g: Builder) -> Values:
-        return {self.name: g.full(1), self.response: g.full(0)}
+    def start(self, u: Values, zeros: Values) -> Stepped:
+        mover, faults = self.material.slow_mover(u), []
+        g = mover.g
+        if self.has_remanence:
+            rest = mover.remanent(u["B_start"], {"H": g.full(1), "B": g.full(0)})
+            faults.append((~rest.reached, NO_REMANENCE))
+        else:
+            rest = mover.to(g.full(0, self.spec.drive.width), mover.cell.origin(g))
+        # An inverse of unknown offset starts from x = 0.
+        first = self._move(mover, rest.point["cell_y"] if self.name == "y" else u[self.name], rest.point)
+        return Stepped(first.changes, faults + first.faults)
 
-    def step(self, mover: Mover, u: Values, before: Values) -> Stepped:
-        given = u[self.name]
-        moved = mover.to(given, before) if self.natural else mover.onto(self.weights(mover.g), given, before)
+    def step(self, u: Values, before: Values) -> Stepped:
+        moved = self._move(self.material.mover(u, u["dt"]), u[self.name], self.material.point(before))
+        after, faults = moved.changes, moved.faults
+        if self.spec.magnetic:
+            after |= count_losses(u, before, self.material.lost(after, before, after), supplied(before, after).sum())
+        after.pop("loss", None)
+        if self.spec.rate_dependent:
+            timed = u["dt"] > 0
+            after = held_without_time(u, before, after)
+            jumped = ~timed & (abs(u[self.name] - before[self.name]) > 0).any()
+            faults = [
+                (jumped, f"{self.name} cannot change while dt is 0, since this model depends on its rate"),
+                *((timed & holds, message) for holds, message in faults),
+            ]
+        return Stepped(after, faults)
+
+    def standing(self, u: Values, s: Values) -> Values:
+        return self.material.quantities(s)
+
+    def _move(self, mover: Mover, given: Value, start: Values) -> Stepped:
+        g = mover.g
+        weights = {self.name: g.full(1), self.response: g.full(0)}
+        moved = mover.to(given, start) if self.natural else mover.onto(weights, given, start)
         slope = moved.point["cell_slope"]
         if not self.natural:
             slope = slope.equals(0).choose(0, 1 / slope)
-        return Stepped(moved, self.quantities(moved.point) | {self.name: given, "slope": slope})
+        changes = moved.point | self.material.quantities(moved.point) | {self.name: given, "slope": slope}
+        return Stepped(changes, [(~moved.reached, f"the model cannot reach this value of {self.name}")])

@@ -6,8 +6,8 @@ Each graph maps two float64 rows, `u` and `s`, to one. `u` holds dt, the drive, 
     start(u, s) -> s         the first record, for the parameters and the first drive; ignores dt and s
     step(u, s)  -> s         the record after moving to the drive in u over dt
     adopt(u, s) -> s         a first record around the cell's memory in s, which may come from another drive
-    rates(u, s) -> s ++ ds   for Model Exchange: reads only the continuous slots of s, and gives the outputs
-                             in their slots, then the derivatives of the continuous slots in the record's order
+    rates(u, s) -> s ++ ds   for Model Exchange: a trial step of dt from the accepted record s to the host's values
+                             in its continuous slots, then the derivatives of those slots in the record's order
 
 Column 0 of a result is 0, or the 1-based index of a message in `faults`. After a fault the rest is void, and
 the caller keeps its old record.
@@ -17,12 +17,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from hystfmu.spec import Port
+from hystfmu.spec import TEMPERATURE, Port
 
-Role = Literal["dt", "drive", "input", "derivative", "parameter", "switch", "fault", "output", "memory"]
+Role = Literal["dt", "drive", "input", "derivative", "parameter", "switch", "fault", "output", "memory", "scratch"]
 
 # While this switch is 1, leaving the data is a fault, whose message has these words. See `coverage`.
 STOP_OUTSIDE, OUTSIDE = "stop_outside", "is outside the range that the data cover"
+# This slot is 1 after a step of Model Exchange that the FMU must not accept.
+TOO_LONG = "too_long"
+# How the continuous state of a winding under a voltage is named.
+LINKED_FLUX = "linked_flux"
+
+
+def limb_suffix(number: int) -> str:
+    """What the slots of a network's limb end in."""
+    return f"_{number + 1}"
+
+
+def setting_name(name: str, suffix: str) -> str:
+    """The slot of a cell's variable. All limbs share one temperature."""
+    return name if name == TEMPERATURE.name else name + suffix
 
 
 @dataclass(frozen=True)
@@ -31,12 +45,11 @@ class Slot:
 
     Attributes:
         role: a "derivative" is an input that only `rates` reads, and a "switch" one that users never see.
-            "fault", "output" and "memory" are in `s`.
+            "fault", "output", "memory" and "scratch" are in `s`. A saved state does without the last.
         continuous: Model Exchange integrates this slot.
         boolean: the value is 0 or 1.
         starts: start values by element, where they differ from `port.start`.
-        depends: the slots of `u` and the continuous slots that this output reads in `rates`.
-        rate_depends: the same for its derivative.
+        depends: the slots of `u` and the continuous slots that this output, or this state's derivative, reads.
     """
 
     port: Port
@@ -46,7 +59,6 @@ class Slot:
     boolean: bool = False
     starts: tuple[float, ...] = ()
     depends: tuple[str, ...] = ()
-    rate_depends: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -110,7 +122,7 @@ class Layout:
         """The inverse of `dataclasses.asdict`."""
 
         def slot(each: dict[str, Any]) -> Slot:
-            parsed: dict[str, Any] = {key: tuple(each[key]) for key in ("starts", "depends", "rate_depends")}
+            parsed: dict[str, Any] = {key: tuple(each[key]) for key in ("starts", "depends")}
             parsed["port"] = Port(**each["port"])
             return Slot(**each | parsed)
 

@@ -30,6 +30,11 @@ class Mover:
     def __init__(self, cell: CellGraph, u: Values, dt: Value) -> None:
         self.cell, self.u, self.dt, self.g = cell, u, dt, dt.builder
 
+    def blank(self, start: Values) -> Values:
+        """Values with the keys and widths of a point that a move gives."""
+        point = {key: start[key] for key in self.cell.origin(self.g)}
+        return point | ({"loss": self.g.full(0)} if self.cell.has_loss else {})
+
     def to(self, x: Value, start: Values) -> Moved:
         return Moved(self.cell.advance(x, x - start["cell_x"], self.dt, self.u, start), self.g.full(1) > 0)
 
@@ -37,7 +42,7 @@ class Mover:
         spec, g = self.cell.spec, self.g
         a, b, change = line.a, line.b, line.change
         tolerance = TOLERANCE * (a * spec.drive.nominal + b * (spec.response.nominal + abs(start["cell_y"])))
-        like = {key: start[key] for key in self.cell.origin(g)} | ({"loss": g.full(0)} if self.cell.has_loss else {})
+        like = self.blank(start)
 
         def attempt(dx: Value, sign: Operand = 1.0) -> Trial:
             point = self.cell.advance(start["cell_x"] + dx, dx, self.dt, self.u, start)
@@ -74,16 +79,21 @@ class Mover:
         a, b = weights[self.cell.spec.drive.name], weights[self.cell.spec.response.name]
         return self.along(LoadLine(a, b, total - a * start["cell_x"] - b * start["cell_y"]), start)
 
-    def remanent(self, B_start: Value, unexcited: Values) -> Moved:
-        """The point that one excursion from the demagnetised state leaves at `B_start`, with no excitation."""
+    def remanent(self, B_start: Value, unexcited: Values, total: Value | None = None) -> Moved:
+        """The point that one excursion from the demagnetised state leaves at `B_start`.
+
+        The excursion ends where H and B, weighed by `unexcited`, add up to `total`, by default to zero.
+        """
         spec, g = self.cell.spec, self.g
         origin = self.cell.origin(g)
         flux = "cell_x" if spec.drive.name == "B" else "cell_y"
         B_peak = (spec.drive if spec.drive.name == "B" else spec.response).nominal
-        sign, scale = (B_start < 0).choose(-1, 1), spec.drive.nominal
+        virgin = (self.onto(unexcited, total, origin) if total else self.to(g.full(0), origin)).point
+        beyond = B_start - virgin[flux] if total else B_start
+        sign, scale = (beyond < 0).choose(-1, 1), spec.drive.nominal
 
         def attempt(peak: Value) -> Trial:
-            point = self.onto(unexcited, 0.0, self.to(sign * peak, origin).point).point
+            point = self.onto(unexcited, total or 0.0, self.to(sign * peak, origin).point).point
             kept = {key: point[key] for key in origin}
             return Trial(sign * (point[flux] - B_start), g.full(B_peak / scale), kept)
 
@@ -100,7 +110,6 @@ class Mover:
             )
             return root.kept
 
-        virgin = self.to(g.full(0), origin).point
-        asked = abs(B_start) > 0
+        asked = abs(beyond) > 0
         point = g.when(asked, search, {key: virgin[key] for key in origin})
         return Moved(point, ~asked | (abs(point[flux] - B_start) < 1e-6 * B_peak))

@@ -7,6 +7,7 @@ import numpy as np
 
 from hystfmu.errors import InputError
 from hystfmu.program.layout import Layout, Slot
+from hystfmu.spec import Port
 
 MAX_WINDINGS = 32
 
@@ -25,9 +26,16 @@ def numbers(name: str, value: Any) -> np.ndarray:
 
 
 def count_windings(parameters: Mapping[str, Any], batch: int | None = None) -> int:
-    """From `turns`. A single axis as long as the batch counts cores, unless a leakage marks a transformer."""
+    """From `turns`. In a batch its one axis counts the cores, unless a leakage marks a transformer."""
     shape = numbers("turns", parameters.get("turns", 1)).shape
-    count = shape[-1] if shape and (shape != (batch,) or "leakage" in parameters) else 1
+    if batch and len(shape) == 1 and "leakage" not in parameters:
+        if shape[0] not in (1, batch):
+            raise InputError(
+                f"turns has {shape[0]} values, and the batch {batch} cores. For inductors give one value for each "
+                "core. For transformers give leakage too, and turns as (windings,) or (cores, windings)"
+            )
+        return 1
+    count = shape[-1] if shape else 1
     if not 1 <= count <= MAX_WINDINGS:
         raise InputError(f"turns gives {count} windings, and a core takes 1 to {MAX_WINDINGS}")
     return count
@@ -47,22 +55,13 @@ def settable(layout: Layout, name: str, roles: tuple[str, ...] = ("parameter", "
     return slots[name]
 
 
-def require_geometry(layout: Layout, given: Mapping[str, Any]) -> None:
-    """No default could be right for these, and a wrong one would go unnoticed."""
-    needed = [slot.name for slot in layout.u if slot.name in ("turns", "area", "length", "leakage")]
-    if layout.drive in ("v", "i") and (lacking := [name for name in needed if name not in given]):
-        raise InputError(
-            f"the drive {layout.drive} needs {', '.join(needed)} in SI units; missing: {', '.join(lacking)}"
-        )
-
-
-def per_core(slot: Slot, value: Any, batch: int | None = None) -> np.ndarray:
+def per_core(port: Port, value: Any, batch: int | None = None) -> np.ndarray:
     """(1, width) if all cores share the value, else (batch, width)."""
-    array, port = numbers(slot.name, value), slot.port
-    if batch and array.shape == (batch, *port.shape):
+    array = numbers(port.name, value)
+    if batch and (array.shape == (batch, *port.shape) or (array.shape == (batch,) and port.width == 1)):
         return array.reshape(batch, port.width)
     if array.shape in ((), (1,), port.shape):
         return np.broadcast_to(array, (1, port.width))
     shapes = dict.fromkeys([port.shape, *([(batch, *port.shape)] if batch else [])])
     wanted = " or ".join(f"have the shape {shape}" if shape else "be a number" for shape in shapes)
-    raise InputError(f"{slot.name} must {wanted}, but it has the shape {array.shape}")
+    raise InputError(f"{port.name} must {wanted}, but it has the shape {array.shape}")

@@ -39,7 +39,7 @@ class Slots:
         applied = f"The value of {drive.name} that the outputs belong to"
         self.add("output", response, replace(drive, name=f"{drive.name}_applied", description=applied))
         size = drive.width * response.width if drive.size or response.size else 0
-        about = f"d{response.name}/d{drive.name} over the last step; Model Exchange has no steps, and gives 0"
+        about = f"d{response.name}/d{drive.name} over the last step, in co-simulation"
         unit = _SLOPE_UNITS.get((response.unit, drive.unit), "")
         self.add("output", Port("slope", unit, about, slope_nominal, size=size))
         self.add("output", Port("out_of_range", description="The model is past the data behind it"), boolean=True)

@@ -1,7 +1,8 @@
 /* A host that gets everything wrong, linked with an FMU's sources under the sanitizers.
  *
  * The command line defines FMI, TOKEN and the value references INPUT, OUTPUT and PARAMETER. `refused` demands an
- * error status and a message with the given words, and `fine` demands success and silence.
+ * error status and a message with the given words, `discarded` is the same for what FMI 3 lets a host try again,
+ * and `fine` demands success and silence.
  */
 
 #include <math.h>
@@ -29,7 +30,9 @@ static long allocations;
 #define enter fmi2EnterInitializationMode
 #define step(c, time, dt) fmi2DoStep(c, time, dt, true)
 #define derive(c, unknown, known, seed, result) fmi2GetDirectionalDerivative(c, unknown, 1, known, 1, seed, result)
+#define complete(c) fmi2CompletedIntegratorStep(c, true, &(int){0}, &(int){0})
 #define get_integer(c, reference) fmi2GetInteger(c, reference, 1, &(int){0})
+#define Discarded fmi2Error
 typedef char Byte;
 
 static void log_message(void *environment, const char *name, fmi2Status status, const char *category,
@@ -55,16 +58,18 @@ static void *create(const char *token, bool exchange) {
 #define enter(c) fmi3EnterInitializationMode(c, false, 0, 0, false, 0)
 #define step(c, time, dt) fmi3DoStep(c, time, dt, true, NULL, NULL, NULL, NULL)
 #define derive(c, unknown, known, seed, result) fmi3GetDirectionalDerivative(c, unknown, 1, known, 1, seed, 1, result, 1)
+#define complete(c) fmi3CompletedIntegratorStep(c, true, &(bool){0}, &(bool){0})
 #define get_integer(c, reference) fmi3GetInt32(c, reference, 1, &(int32_t){0}, 1)
+#define Discarded fmi3Discard
 typedef uint8_t Byte;
 
 static void log_message(void *environment, fmi3Status status, const char *category, const char *message) {
-    snprintf(logged, sizeof logged, "%s", status == fmi3Error ? message : "not an error");
+    snprintf(logged, sizeof logged, "%s", status == fmi3Error || status == fmi3Discard ? message : "not an error");
 }
 
 static void *create(const char *token, bool exchange) {
-    if (exchange) return fmi3InstantiateModelExchange("core", token, NULL, false, false, NULL, log_message);
-    return fmi3InstantiateCoSimulation("core", token, NULL, false, false, false, false, NULL, 0, NULL, log_message, NULL);
+    if (exchange) return fmi3InstantiateModelExchange("core", token, NULL, false, true, NULL, log_message);
+    return fmi3InstantiateCoSimulation("core", token, NULL, false, true, false, false, NULL, 0, NULL, log_message, NULL);
 }
 
 #endif
@@ -79,6 +84,7 @@ static void check(bool holds, int line) {
 #define holds(condition) check(condition, __LINE__)
 #define fine(call) (*logged = 0, holds((call) == F(OK) && !*logged))
 #define refused(call, words) (*logged = 0, holds((call) == F(Error) && strstr(logged, words)))
+#define discarded(call, words) (*logged = 0, holds((call) == Discarded && strstr(logged, words)))
 
 static const unsigned input = INPUT, output = OUTPUT, parameter = PARAMETER, unknown = 0xFFFFFFFF;
 static const double one = 1, not_a_number = NAN, infinity = INFINITY;
@@ -118,7 +124,7 @@ static void calls_out_of_order(void) {
     refused(F(SetTime)(c, 0), "co-simulation");
     refused(F(EnterEventMode)(c), "co-simulation");
     refused(get_rates(c, &value, 1), "co-simulation");
-    refused(derive(c, &output, &input, &one, &value), "co-simulation");
+    refused(derive(c, &output, &parameter, &one, &value), "not an input");
     fine(F(Terminate)(c));
     refused(step(c, 0, 1), "after termination");
     refused(set(c, &input, 1, &one), "after termination");
@@ -142,8 +148,8 @@ static void wrong_arguments_change_nothing(bool exchange) {
     refused(get(c, &unknown, 1, &value), "value reference 4294967295");
     refused(set(c, &unknown, 1, &one), "value reference");
     refused(set(c, ((unsigned[]){INPUT, 0xFFFFFF}), 2, ((double[]){1, 1})), "value reference");
-    refused(set(c, ((unsigned[]){INPUT, INPUT}), 2, ((double[]){1, NAN})), "finite");
-    refused(set(c, &input, 1, &infinity), "finite");
+    discarded(set(c, ((unsigned[]){INPUT, INPUT}), 2, ((double[]){1, NAN})), "finite");
+    discarded(set(c, &input, 1, &infinity), "finite");
     refused(set(c, &output, 1, &one), "not an input");
     refused(set(c, NULL, 1, &one), "null");
     refused(get(c, &output, 1, NULL), "null");
@@ -158,9 +164,9 @@ static void wrong_arguments_change_nothing(bool exchange) {
         fine(F(GetContinuousStates)(c, states, STATES));
         states[0] += 1;
         states[STATES - 1] = NAN;
-        refused(F(SetContinuousStates)(c, states, STATES), "finite");
+        discarded(F(SetContinuousStates)(c, states, STATES), "finite");
         refused(F(SetContinuousStates)(c, states, STATES + 1), "continuous states");
-        refused(get_rates(c, &value, 1), "continuous states");
+        refused(get_rates(c, states, STATES + 1), "continuous states");
         refused(F(GetNominalsOfContinuousStates)(c, NULL, STATES), "null");
         refused(F(GetEventIndicators)(c, &value, 1), "event indicators");
         refused(F(SetTime)(c, NAN), "finite");
@@ -168,8 +174,8 @@ static void wrong_arguments_change_nothing(bool exchange) {
         refused(derive(c, &unknown, &input, &one, &value), "value reference");
         refused(derive(c, &output, &input, &not_a_number, &value), "finite");
     } else {
-        refused(step(c, 0, -1e-3), "dt must");
-        refused(step(c, 0, NAN), "dt must");
+        discarded(step(c, 0, -1e-3), "dt must");
+        discarded(step(c, 0, NAN), "dt must");
         refused(step(c, INFINITY, 1e-3), "finite");
     }
     Byte *after = serialised(c, &size);
@@ -209,7 +215,7 @@ static void random_calls(bool exchange) {
         const double value = values[rand() % (sizeof values / sizeof *values)];
         F(Status) status;
         *logged = 0;
-        switch (rand() % 16) {
+        switch (rand() % 20) {
             case 0: status = enter(c); break;
             case 1: status = F(ExitInitializationMode)(c); break;
             case 2: status = rand() % 8 ? F(EnterContinuousTimeMode)(c) : F(Terminate)(c); break;
@@ -223,9 +229,12 @@ static void random_calls(bool exchange) {
             case 10:
             case 11: status = step(c, 0, value); break;
             case 12: status = get(c, &reference, 1, &result); break;
+            case 13: status = F(SetTime)(c, rand() % 4 ? 1e-4 * (k - rand() % 40) : value); break;
+            case 14:
+            case 15: status = complete(c); break;
             default: status = set(c, &reference, 1, &value);
         }
-        holds(status == (*logged ? F(Error) : F(OK)));
+        holds(*logged ? status == F(Error) || status == Discarded : status == F(OK));
     }
     fine(STATE(Free)(c, &state));
     F(FreeInstance)(c);
@@ -248,6 +257,8 @@ static void steps_allocate_nothing(void) {
         fine(step(stepped, k * 1e-4, 1e-4));
         fine(get(stepped, &output, 1, &value));
         fine(STATE(Set)(stepped, state));
+        fine(F(SetTime)(integrated, k * 1e-4));
+        fine(complete(integrated));
         fine(get_rates(integrated, states, STATES));
         fine(derive(integrated, &output, &input, &one, &value));
     }

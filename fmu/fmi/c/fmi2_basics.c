@@ -14,7 +14,7 @@ static void report_error(const Logger *logger, const char *message) {
 }
 
 static Logger logger_of(const fmi2CallbackFunctions *functions, const char *name) {
-    return (Logger){(void (*)(void))functions->logger, functions->componentEnvironment, name ? name : ""};
+    return (Logger){(void (*)(void))functions->logger, functions->componentEnvironment, name ? name : "", false, false};
 }
 
 const char *fmi2GetTypesPlatform(void) { return fmi2TypesPlatform; }

@@ -5,10 +5,19 @@
 #define REFERENCES fmi3Instance c, const fmi3ValueReference references[], size_t n
 
 static void report_error(const Logger *logger, const char *message) {
-    ((fmi3LogMessageCallback)logger->callback)(logger->environment, fmi3Error, "logStatusError", message);
+    const fmi3Status status = logger->discarding ? fmi3Discard : fmi3Error;
+    const char *category = logger->discarding ? "logStatusDiscard" : "logStatusError";
+    ((fmi3LogMessageCallback)logger->callback)(logger->environment, status, category, message);
 }
 
-static inline fmi3Status status(bool fine) { return fine ? fmi3OK : fmi3Error; }
+static inline fmi3Status status_of(Instance *m, bool fine) {
+    if (fine) return fmi3OK;
+    if (!m || !m->logger.discarding) return fmi3Error;
+    m->logger.discarding = false;
+    return fmi3Discard;
+}
+
+#define status(fine) status_of(c, fine)
 
 static inline void clear(fmi3Boolean *flag) {
     if (flag) *flag = fmi3False;
@@ -16,15 +25,16 @@ static inline void clear(fmi3Boolean *flag) {
 
 const char *fmi3GetVersion(void) { return fmi3Version; }
 
-/* Only errors are logged, and they always are. */
+/* Only refusals are logged, so the categories are switched together. */
 fmi3Status fmi3SetDebugLogging(fmi3Instance c, fmi3Boolean on, size_t n, const fmi3String categories[]) {
+    if (c) ((Instance *)c)->logger.off = !on;
     return status(c != NULL);
 }
 
 fmi3Instance fmi3InstantiateModelExchange(fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,
                                           fmi3Boolean logging, fmi3InstanceEnvironment environment,
                                           fmi3LogMessageCallback log_message) {
-    const Logger logger = {(void (*)(void))log_message, environment, name};
+    const Logger logger = {(void (*)(void))log_message, environment, name, !logging, false};
     return instantiate(logger, token, resources, true);
 }
 
@@ -33,7 +43,7 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
                                          const fmi3ValueReference intermediates[], size_t intermediate_count,
                                          fmi3InstanceEnvironment environment, fmi3LogMessageCallback log_message,
                                          fmi3IntermediateUpdateCallback update) {
-    const Logger logger = {(void (*)(void))log_message, environment, name};
+    const Logger logger = {(void (*)(void))log_message, environment, name, !logging, false};
     if (!event_mode) return instantiate(logger, token, resources, false);
     refuse(&logger, "this FMU has no event mode in co-simulation");
     return NULL;
@@ -44,7 +54,7 @@ fmi3Instance fmi3InstantiateScheduledExecution(fmi3String name, fmi3String token
                                                fmi3InstanceEnvironment environment, fmi3LogMessageCallback log_message,
                                                fmi3ClockUpdateCallback update, fmi3LockPreemptionCallback lock,
                                                fmi3UnlockPreemptionCallback unlock) {
-    const Logger logger = {(void (*)(void))log_message, environment, name};
+    const Logger logger = {(void (*)(void))log_message, environment, name, !logging, false};
     refuse(&logger, "this FMU has no scheduled execution");
     return NULL;
 }
@@ -53,8 +63,9 @@ void fmi3FreeInstance(fmi3Instance c) { free_instance(c); }
 
 fmi3Status fmi3EnterInitializationMode(fmi3Instance c, fmi3Boolean has_tolerance, fmi3Float64 tolerance,
                                        fmi3Float64 start, fmi3Boolean has_stop, fmi3Float64 stop) {
-    return status(in_phase(c, INSTANTIATED, "enter initialisation") && set_start_time(c, start) &&
-                  enter_initialisation(c));
+    const bool fine = in_phase(c, INSTANTIATED, "enter initialisation") && set_start_time(c, start);
+    if (fine && has_stop) ((Instance *)c)->stop_time = stop;
+    return status(fine && enter_initialisation(c));
 }
 
 fmi3Status fmi3ExitInitializationMode(fmi3Instance c) { return status(exit_initialisation(c)); }

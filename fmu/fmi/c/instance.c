@@ -29,13 +29,16 @@ typedef struct {
 
 typedef struct {
     Rows rows;
-    double time;
+    double time, stop_time;
     Phase phase;
     bool exchange; /* Model Exchange, not co-simulation */
     bool stale;    /* something was set since the graphs last ran */
     Engine engine;
     Logger logger;
     Feeding feeding;
+    double states[STATE_COUNT + 1]; /* the continuous states, as the host last set them */
+    double trial_u[U_WIDTH];        /* the inputs of the last trial step */
+    History history;
 } Instance;
 
 static const char *phase_name(Phase phase) {
@@ -47,6 +50,12 @@ static const char *phase_name(Phase phase) {
         case INTEGRATING: return "in Model Exchange once it is integrating";
         default: return "after termination";
     }
+}
+
+/* Refuses a value, after which the instance is as it was and can go on. */
+static bool refuse_value(Instance *m, const char *name, double value) {
+    m->logger.discarding = true;
+    return refuse(&m->logger, "%s must be finite, not %g", name, value);
 }
 
 static inline bool in_phase(const Instance *m, unsigned phases, const char *action) {
@@ -66,6 +75,8 @@ static bool reset(Instance *m) {
     if (!m) return false;
     for (size_t core = 0; core < BATCH; core++) memcpy(m->rows.u + core * U_WIDTH, U_START, sizeof U_START);
     m->time = 0;
+    m->stop_time = INFINITY;
+    m->history.count = 0;
     m->phase = INSTANTIATED;
     m->feeding.fresh = true;
     m->feeding.held = false;
@@ -102,7 +113,8 @@ static Instance *instantiate(Logger logger, const char *token, const char *resou
     return NULL;
 }
 
-static bool refuse_fault(const Instance *m, size_t core, double code) {
+static bool refuse_fault(Instance *m, size_t core, double code) {
+    m->logger.discarding = (m->phase & RUNNING) != 0;
     const size_t count = sizeof FAULTS / sizeof *FAULTS;
     const char *cause = code >= 1 && code <= (double)count ? FAULTS[(size_t)code - 1] : "the model failed";
     if (BATCH == 1) return refuse(&m->logger, "%s", cause);
@@ -123,28 +135,69 @@ static inline bool evaluate(Instance *m, Graph graph) {
     return true;
 }
 
-/* While a host holds the inputs, the drive runs on at the rate that the host gave for it. */
+static void read_states(Instance *m) {
+    for (size_t k = 0; k != STATE_COUNT; k++) m->states[k] = m->rows.s[STATE_COLUMNS[k]];
+}
+
+/* Puts the record from which a trial starts into s, and the trial's length into u. */
+static inline bool prepare_trial(Instance *m) {
+    const uint32_t count = records_before(&m->history, m->time);
+    double *const dt = m->rows.u + DT_COLUMN;
+    if (!count) { /* some hosts give the first inputs only after initialisation */
+        *dt = 0;
+        if (!m->history.count || m->history.has_start) return evaluate(m, GRAPH_START);
+        return refuse(&m->logger, "cannot go back to the time %g: later steps have been completed", m->time);
+    }
+    const Accepted *from = &m->history.records[count - 1];
+    *dt = m->time - from->time;
+    /* While a sample is held, so are its outputs, unless it outlasts the sample before it. */
+    if (count > 1 && is_held_sample(from, m->rows.u) && *dt < 1.5 * (from->time - from[-1].time)) {
+        *dt = from->time - from[-1].time;
+        from--;
+    }
+    memcpy(m->rows.s, from->s, sizeof from->s);
+    return true;
+}
+
+/* A trial step to the host's time and states. While a host holds the inputs, the drive runs on at its given rate. */
 static inline bool evaluate_rates(Instance *m) {
+    double *const u = m->rows.u;
+    const double drive = u[DRIVE_COLUMN];
     if (m->feeding.fresh) m->feeding.since = m->time;
     m->feeding.fresh = false;
 #ifdef DRIVE_RATE_COLUMN
-    double *u = m->rows.u;
-    const double drive = u[DRIVE_COLUMN];
     u[DRIVE_COLUMN] += u[DRIVE_RATE_COLUMN] * (m->time - m->feeding.since);
-    const bool fine = evaluate(m, GRAPH_RATES);
+#endif
+    bool fine = prepare_trial(m);
+    if (fine && (m->phase & (STARTING | UNMOVED))) read_states(m);
+    for (size_t k = 0; k != STATE_COUNT; k++) {
+        /* At the start time, the core is taken slowly to states other than its own. */
+        if (u[DT_COLUMN] == 0 && m->rows.s[STATE_COLUMNS[k]] != m->states[k]) u[DT_COLUMN] = 1e6 * TYPICAL_PERIOD;
+        m->rows.s[STATE_COLUMNS[k]] = m->states[k];
+    }
+    fine = fine && evaluate(m, GRAPH_RATES);
+    u[DT_COLUMN] = 0;
+    memcpy(m->trial_u, u, sizeof m->trial_u);
     u[DRIVE_COLUMN] = drive;
     return fine;
-#else
-    return evaluate(m, GRAPH_RATES);
-#endif
 }
 
 /* Brings what is computed in line with what was set. In a running co-simulation only a step does that. */
 static inline bool refresh(Instance *m) {
     if (!m->stale) return true;
-    if ((m->phase & STARTING) && !evaluate(m, GRAPH_START)) return false;
-    if (HAS_RATES && m->exchange && !evaluate_rates(m)) return false;
+    if (HAS_RATES && m->exchange ? !evaluate_rates(m) : (m->phase & STARTING) && !evaluate(m, GRAPH_START)) return false;
     m->stale = false;
+    return true;
+}
+
+/* Makes the present trial of Model Exchange the record from which later ones start. */
+static bool accept_trial(Instance *m) {
+    if (!refresh(m)) return false;
+    if (m->rows.rates[TOO_LONG_COLUMN] != 0) {
+        return refuse(&m->logger, "the solver's step to the time %g is too long for a winding's time constant: take "
+                      "shorter steps, an implicit solver or co-simulation", m->time);
+    }
+    accept(&m->history, m->time, m->trial_u, m->rows.rates);
     return true;
 }
 
@@ -171,6 +224,7 @@ static bool enter_initialisation(Instance *m) {
 
 static bool exit_initialisation(Instance *m) {
     if (!in_phase(m, INITIALISING, "exit initialisation") || !refresh(m)) return false;
+    if (HAS_RATES && m->exchange && !accept_trial(m)) return false;
     m->phase = m->exchange ? UNMOVED : STEPPING;
     return true;
 }
@@ -179,6 +233,9 @@ static bool terminate(Instance *m) { return move_phase(m, RUNNING, TERMINATED, "
 
 static inline bool do_step(Instance *m, double time, double dt) {
     if (!in_phase(m, STEPPING, "do a step") || !finite_time(m, time)) return false;
+    if (isfinite(dt) && time + dt > m->stop_time + 1e-6 * dt + 1e-9 * fabs(m->stop_time)) {
+        return refuse(&m->logger, "a step to the time %g goes past the stop time %g", time + dt, m->stop_time);
+    }
     for (size_t core = 0; core < BATCH; core++) m->rows.u[core * U_WIDTH + DT_COLUMN] = dt;
     if (!evaluate(m, GRAPH_STEP)) return false;
     m->time = time + dt;

@@ -65,6 +65,10 @@ fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, f
         return NULL;
     }
     path.text[strlen(path.text) - strlen("/" RUNTIME_LIBRARY)] = '\0';
+    if (strstr(path.text, "%20")) { /* pythonfmu would take it for a space, and crash */
+        refuse(&logger, "a Python FMU cannot run from a path that holds %%20: unpack it elsewhere");
+        return NULL;
+    }
     fmi2InstantiateTYPE *instantiate = (fmi2InstantiateTYPE *)find_function(library, "fmi2Instantiate");
     return instantiate(logger.name, type, guid, path.text, functions, visible, functions->logger != NULL);
 }

@@ -39,6 +39,8 @@ typedef struct {
     void (*callback)(void);
     void *environment;
     const char *name;
+    bool off;        /* FMI 3: the host wants no calls */
+    bool discarding; /* FMI 3: what is being refused has changed nothing, and another try may succeed */
 } Logger;
 
 enum { MESSAGE_SIZE = 1024 };
@@ -52,6 +54,6 @@ static bool refuse(const Logger *logger, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (logger->callback) report_error(logger, message);
+    if (logger->callback && !logger->off) report_error(logger, message);
     return false;
 }

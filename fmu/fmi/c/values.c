@@ -25,7 +25,7 @@ static inline double *address(Instance *m, const Variable *variable) {
         case KIND_PARAMETER:
         case KIND_INPUT: return m->rows.u + variable->column;
         case KIND_OUTPUT: return (HAS_RATES && m->exchange ? m->rows.rates : m->rows.s) + variable->column;
-        case KIND_STATE: return m->rows.s + variable->column;
+        case KIND_STATE: return m->states + variable->column;
         case KIND_RATE: return m->rows.rates + variable->column;
         default: return &m->time;
     }
@@ -80,7 +80,7 @@ static bool start_again(Instance *m, const uint32_t references[], size_t n, cons
     double u[U_WIDTH];
     memcpy(u, m->rows.u, sizeof u);
     write_values(m, references, n, values);
-    if (evaluate(m, GRAPH_START)) return true;
+    if (accept_trial(m)) return true;
     memcpy(m->rows.u, u, sizeof u);
     return false;
 }
@@ -89,16 +89,18 @@ static bool start_again(Instance *m, const uint32_t references[], size_t n, cons
 static inline bool set_values(Instance *m, const uint32_t references[], size_t n, const double values[], size_t count) {
     if (!check_references(m, references, n, values, count)) return false;
     const double *value = values;
-    bool parameters = false;
+    bool parameters = false, states = false;
     for (size_t k = 0; k < n; k++) {
         const Variable *variable = &VARIABLES[references[k]];
         if (!check_settable(m, variable)) return false;
         parameters |= variable->kind == KIND_PARAMETER;
+        states |= variable->kind == KIND_STATE;
         for (size_t j = 0; j < value_count(variable); j++, value++) {
-            if (!isfinite(*value)) return refuse(&m->logger, "%s must be finite, not %g", variable->name, *value);
+            if (!isfinite(*value)) return refuse_value(m, variable->name, *value);
         }
     }
     if (parameters && m->phase == UNMOVED) return start_again(m, references, n, values);
+    if (states) m->phase = INTEGRATING;
     write_values(m, references, n, values);
     return true;
 }

@@ -23,6 +23,7 @@ LARGE_BYTES = 128 * 2**20
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _REAL_TYPES = (int, np.floating, np.integer)
+_SEQUENCE_TYPES = (list, np.ndarray, tuple)
 
 
 @cache
@@ -31,8 +32,9 @@ def _glue() -> Any:
     library.hyst_run.argtypes = [ctypes.c_char_p, _INTEGER, _INTEGER, _POINTER, ctypes.c_int, _POINTER, _POINTER]
     names = ["PyTuple_GetItem", "PyTuple_Size", "PyBytes_AsString", "PyObject_IsInstance", "PyFloat_AsDouble"]
     names += ["PyFloat_FromDouble", "Py_BuildValue", "PyErr_Occurred", "PyObject_Vectorcall"]
+    names += ["PySequence_Size", "PySequence_GetItem", "Py_DecRef", "PyErr_Clear"]
     table = [ctypes.cast(ctypes.pythonapi[name], _POINTER).value for name in names]
-    table += [id(float), id(_REAL_TYPES), id(sys.intern("dt"))]
+    table += [id(float), id(_REAL_TYPES), id(_SEQUENCE_TYPES), id(sys.intern("dt"))]
     library.hyst_bind_python(struct.pack(f"{len(table)}P", *table))
     return library
 
@@ -54,9 +56,7 @@ class NativeEngine(Engine):
             graphs, layout = wiring.build()
             return graphs, asdict(layout)
 
-        self._graphs, layout = compiled(
-            (wiring.model.checksum, wiring.drive, wiring.dimensions, wiring.windings), build
-        )
+        self._graphs, layout = compiled(wiring.key, build)
         super().__init__(Layout.from_json(layout), cores)
         self._threads = threads
         self._records = np.zeros((cores, self.layout.s_width))
@@ -110,11 +110,19 @@ class NativeEngine(Engine):
 
     def shortcut(self, general: Callable[..., Any], commit: bool) -> Callable[..., Any]:
         layout = self.layout
+        drive, response = layout[layout.drive], layout[layout.response]
         arrays = (self.u, self._records, np.empty(layout.s_width))
-        columns = (layout[name].offset for name in (layout.drive, layout.response, "slope"))
-        single = struct.pack(
-            "4P4q", self._graphs["step"], *(each.ctypes.data for each in arrays), layout.s_width, *columns
-        )
-        definition = ctypes.addressof(ctypes.c_char.in_dll(_glue(), "hyst_step" if commit else "hyst_peek"))
-        new_function = ctypes.PYFUNCTYPE(ctypes.py_object, _POINTER, ctypes.py_object, _POINTER)
-        return new_function(("PyCFunction_NewEx", ctypes.pythonapi))(definition, (single, general, arrays), None)
+        sizes = (layout.s_width, drive.offset, drive.port.width, response.offset, layout["slope"].offset)
+        single = struct.pack("4P5q", self._graphs["step"], *(each.ctypes.data for each in arrays), *sizes)
+
+        def built_in(name: str, fallback: Callable[..., Any]) -> Callable[..., Any]:
+            definition = ctypes.addressof(ctypes.c_char.in_dll(_glue(), name))
+            new_function = ctypes.PYFUNCTYPE(ctypes.py_object, _POINTER, ctypes.py_object, _POINTER)
+            own = (single, fallback, self._records[0, response.columns].copy, arrays)
+            return new_function(("PyCFunction_NewEx", ctypes.pythonapi))(definition, own, None)
+
+        if commit and drive.port.size and response.port.size:
+            general = built_in("hyst_step_vector", general)
+        if drive.port.width == response.port.width == 1:
+            general = built_in("hyst_step" if commit else "hyst_peek", general)
+        return general

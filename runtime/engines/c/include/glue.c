@@ -80,7 +80,11 @@ static struct {
   object *(*build_value)(const char *, ...);
   object *(*error_occurred)(void);
   object *(*vectorcall)(object *, object *const *, size_t, object *);
-  object *float_type, *real_types, *dt_name;
+  ptrdiff_t (*sequence_size)(object *);
+  object *(*sequence_item)(object *, ptrdiff_t);
+  void (*release)(object *);
+  void (*clear_error)(void);
+  object *float_type, *real_types, *sequence_types, *dt_name;
 } python;
 
 EXPORT void hyst_bind_python(const void *table) { memcpy(&python, table, sizeof python); }
@@ -88,19 +92,23 @@ EXPORT void hyst_bind_python(const void *table) { memcpy(&python, table, sizeof 
 typedef struct {
   hyst_graph *graph;
   double *u, *record, *next;
-  int64_t s_width, drive, response, slope;
+  int64_t s_width, drive, drive_width, response, slope;
 } single;
 
 static int is_real(object *value) {
   return python.is_instance(value, python.float_type) > 0 || python.is_instance(value, python.real_types) > 0;
 }
 
-/* `self` is (the bytes of a `single`, the general method, whatever must stay alive). The general method gets every
- * call that is not two plain numbers, and repeats a faulty step to raise its error. */
+static int has_two_arguments(ptrdiff_t count, object *names) {
+  return names ? count == 1 && python.tuple_size(names) == 1 && python.tuple_item(names, 0) == python.dt_name
+               : count == 2;
+}
+
+/* `self` is (the bytes of a `single`, the general method, a function that copies the response, whatever must stay
+ * alive). The general method gets every call that is not two plain numbers, and repeats a faulty step to raise its
+ * error. */
 HYST_INLINE object *move(object *self, object *const *args, ptrdiff_t count, object *names, const int commit) {
-  const int plain = names ? count == 1 && python.tuple_size(names) == 1 && python.tuple_item(names, 0) == python.dt_name
-                          : count == 2;
-  if (plain && is_real(args[0]) && is_real(args[1])) {
+  if (has_two_arguments(count, names) && is_real(args[0]) && is_real(args[1])) {
     const single *core = (const single *)python.bytes_data(python.tuple_item(self, 0));
     const double drive = python.as_double(args[0]), dt = python.as_double(args[1]);
     if ((drive == -1 || dt == -1) && python.error_occurred()) return NULL;
@@ -123,6 +131,34 @@ static object *peek(object *self, object *const *args, ptrdiff_t count, object *
   return move(self, args, count, names, 0);
 }
 
+static int read_vector(object *sequence, double *values, int64_t width) {
+  if (python.is_instance(sequence, python.sequence_types) <= 0 || python.sequence_size(sequence) != width) return 0;
+  for (int64_t k = 0; k < width; k++) {
+    object *const item = python.sequence_item(sequence, k);
+    const int fits = item && is_real(item);
+    if (fits) values[k] = python.as_double(item);
+    python.release(item);
+    if (!fits || python.error_occurred()) return 0;
+  }
+  return 1;
+}
+
+/* The same for a list, a tuple or an array of plain numbers. */
+static object *step_vector(object *self, object *const *args, ptrdiff_t count, object *names) {
+  const single *core = (const single *)python.bytes_data(python.tuple_item(self, 0));
+  if (has_two_arguments(count, names) && is_real(args[1]) &&
+      read_vector(args[0], core->u + core->drive, core->drive_width)) {
+    core->u[0] = python.as_double(args[1]);
+    core->graph(core->u, core->record, core->next);
+    if (core->next[0] == 0 && !python.error_occurred()) {
+      memcpy(core->record, core->next, core->s_width * sizeof(double));
+      return python.vectorcall(python.tuple_item(self, 2), NULL, 0, NULL);
+    }
+  }
+  python.clear_error();
+  return python.vectorcall(python.tuple_item(self, 1), args, count, names);
+}
+
 enum { METH_KEYWORDS = 0x02, METH_FASTCALL = 0x80 };
 
 typedef struct {
@@ -133,4 +169,6 @@ typedef struct {
 } method_def;
 
 EXPORT method_def hyst_step = {"step", step, METH_FASTCALL | METH_KEYWORDS, "step(value, dt)\n--\n\nSee Core.step."};
+EXPORT method_def hyst_step_vector = {"step", step_vector, METH_FASTCALL | METH_KEYWORDS,
+                                      "step(value, dt)\n--\n\nSee Core.step."};
 EXPORT method_def hyst_peek = {"peek", peek, METH_FASTCALL | METH_KEYWORDS, "peek(value, dt)\n--\n\nSee Core.peek."};

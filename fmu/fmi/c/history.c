@@ -1,0 +1,68 @@
+/* The records of Model Exchange that the host's solver has accepted. Each evaluation is a trial step from one.
+ *
+ * Several are kept, since hosts go back in time to interpolate, to find an event, or because they reported a step as
+ * complete too early. A trial starts from the last record before its own time, so it can be repeated at will.
+ */
+
+enum { HISTORY_SIZE = HAS_RATES ? 8 : 1 };
+
+typedef struct {
+    double time;
+    uint32_t moves;   /* the accepted steps in a row, up to two, in which the inputs changed */
+    uint32_t resting; /* they had changed smoothly, and have come to rest */
+    double u[U_WIDTH], s[S_WIDTH];
+} Accepted;
+
+typedef struct {
+    uint32_t count, has_start; /* has_start: the oldest record is the first of the run */
+    Accepted records[HISTORY_SIZE];
+} History;
+
+/* How many records lie before this time. Over less time than the margin, a chord would be rounding noise. */
+static inline uint32_t records_before(const History *history, double time) {
+    const double latest = time - (1e-9 * TYPICAL_PERIOD + 1e-13 * fabs(time));
+    uint32_t count = history->count;
+    while (count && history->records[count - 1].time >= latest) count--;
+    return count;
+}
+
+static inline bool same_inputs(const Accepted *record, const double u[]) {
+    for (size_t k = 0; k < U_WIDTH; k++) {
+        if (k != DT_COLUMN && record->u[k] != u[k]) return false;
+    }
+    return true;
+}
+
+/* Inputs that change in single steps, and stand still in between, are samples of a smooth signal. A jump from one to
+ * the next then takes all the time since the last jump, not just the solver's last step. */
+static inline bool is_held_sample(const Accepted *record, const double u[]) {
+    return !HAS_FLUX_STATES && record->moves < 2 && !record->resting && same_inputs(record, u);
+}
+
+/* Adds a record, in place of any at its time or later. */
+static void accept(History *history, double time, const double u[], const double s[]) {
+    uint32_t count = records_before(history, time), moves = 0, resting = 0;
+    if (count) {
+        Accepted *last = &history->records[count - 1];
+        history->count = count;
+        if (is_held_sample(last, u)) {
+            last->moves = 0;
+            return;
+        }
+        resting = same_inputs(last, u);
+        moves = resting ? 0 : last->moves ? 2 : 1;
+    } else {
+        history->has_start = true;
+    }
+    if (count == HISTORY_SIZE) {
+        memmove(history->records, history->records + 1, --count * sizeof *history->records);
+        history->has_start = false;
+    }
+    Accepted *record = &history->records[count];
+    record->time = time;
+    record->moves = moves;
+    record->resting = resting;
+    memcpy(record->u, u, sizeof record->u);
+    memcpy(record->s, s, sizeof record->s);
+    history->count = count + 1;
+}

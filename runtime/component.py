@@ -1,0 +1,195 @@
+"""From what users give `load` or an exporter, to a program's wiring and the values of its parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hystfmu.circuit.checks import check_gap, check_metres, check_values
+from hystfmu.circuit.fringing import ROUND_POST, gap_for, ideal_length
+from hystfmu.circuit.network import Network
+from hystfmu.circuit.parts import PARAMETERS
+from hystfmu.circuit.reading import Declaration, is_network, read_network
+from hystfmu.circuit.shapes import LARGEST_STACK, find_shape
+from hystfmu.circuit.wound import ROUND_LEGS, poles_of, poles_values
+from hystfmu.engines.base import Wiring
+from hystfmu.errors import InputError
+from hystfmu.modelfile import ModelFile, read_model
+from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count
+from hystfmu.small_signal import Probe
+from hystfmu.spec import MU0, Port
+
+Source = Declaration | ModelFile
+
+# The parameters that `check_sizes` weighs against each other.
+GEOMETRY = PARAMETERS.keys() - {"turns", "B_start"}
+GAP_OPTIONS = ("gap", "spacer", "AL", "inductance")
+# `AL` holds at this share of a model's typical frequency: at 10 kHz for a ferrite, as on its datasheet.
+AL_FREQUENCY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Component:
+    """`parameters` has only slots' names: a shape, a stack and an AL have become an area, a length and a gap."""
+
+    wiring: Wiring
+    parameters: dict[str, Any]
+
+
+def read_source(source: Source) -> ModelFile | Network:
+    if isinstance(source, Mapping | Network) or (not isinstance(source, ModelFile) and is_network(source)):
+        return read_network(source)
+    return read_model(source)
+
+
+def portable(source: ModelFile | Network) -> ModelFile | Network:
+    """The same without what its models have parsed, which need not travel to another process."""
+    if isinstance(source, ModelFile):
+        return replace(source)
+    return replace(source, limbs=tuple(replace(k, material=k.material and replace(k.material)) for k in source.limbs))
+
+
+def replaced_by(options: Mapping[str, Any]) -> set[str]:
+    """The parameters of a wound core that these options set anew."""
+    replaced = {"gap"} if options.keys() & GAP_OPTIONS else set()
+    if "shape" in options:
+        replaced |= {"area", "length", "poles"}
+    return replaced | ({"poles"} if "spacer" in options else set())
+
+
+def resolve(
+    source: Source, drive: Any, dimensions: int, batch: int | None, engine: str | None, options: Mapping[str, Any]
+) -> Component:
+    """`engine` runs the material, where a gap is to be solved from an inductance."""
+    read, dimensions = read_source(source), positive_count("dimensions", dimensions)
+    if isinstance(read, Network):
+        if dimensions != 1:
+            raise InputError("a network's limbs have one dimension: leave dimensions out")
+        return _network(read if drive is None else read.driven_by(drive), batch, options)
+    if not isinstance(drive, str | None):
+        raise InputError(f"a model has one drive, not {drive!r:.60}: declare a network to give each winding its own")
+    spec = read.spec if dimensions > 1 or options.keys() & {"AL", "inductance"} else None
+    if drive not in ("v", "i") or (spec and (spec.samples or not spec.magnetic or dimensions > 1)):
+        return Component(Wiring(read, drive, dimensions), dict(options))
+    return _wound_core(read, drive, batch, engine, dict(options))
+
+
+def check_sizes(source: ModelFile | Network, parameters: Mapping[str, Any], batch: int | None) -> None:
+    """The checks that take several parameters at once, which must all be given."""
+    if isinstance(source, Network):
+        rows = {name: per_core(port, parameters[name], batch) for name, port in source.ports.items()}
+        check_values(source.with_values({name: value[0] for name, value in rows.items()}))
+        check_metres("", rows["area"], rows["length"])
+    elif "area" in parameters:
+        area, length, gap = (per_core(Port(name), parameters[name], batch) for name in ("area", "length", "gap"))
+        check_metres("", area, length)
+        check_gap("gap", gap, length, "the whole core")
+        height = np.asarray(parameters["poles"])[..., 2:3]
+        if (height != ROUND_POST[0].height).all():  # else the leg's length is only a guess
+            check_gap("gap", gap, height * np.sqrt(abs(area)), "the post")
+
+
+def _network(network: Network, batch: int | None, options: Mapping[str, Any]) -> Component:
+    parameters = network.values | dict(network.settings) | dict(options)
+    check_sizes(network, parameters, batch)
+    # The least leakage of a batch decides which solver can serve all of its cores.
+    rows = {name: per_core(port, parameters[name], batch) for name, port in network.ports.items()}
+    values = {name: value[0] for name, value in rows.items()} | {"leakage": rows["leakage"].min(axis=0)}
+    return Component(Wiring(replace(network.with_values(values), settings={})), parameters)
+
+
+def _wound_core(
+    model: ModelFile, drive: str, batch: int | None, engine: str | None, options: dict[str, Any]
+) -> Component:
+    if len(ways := [name for name in GAP_OPTIONS if name in options]) > 1:
+        raise InputError(f"{' and '.join(ways)} each set the gap: give only one of them")
+    windings = count_windings(options, batch)
+    parameters = {"gap": 0.0} | _with_geometry(options)
+    needed = ["turns", "area", "length", *(["leakage"] if windings > 1 else [])]
+    if lacking := [name for name in needed if name not in parameters]:
+        _refuse_drive_first(model, drive)
+        raise InputError(
+            f"the drive {drive} needs {', '.join(needed)} in SI units, or a shape in place of area and length; "
+            f"missing: {', '.join(lacking)}"
+        )
+    poles = numbers("poles", parameters["poles"])
+    if poles.shape[-1:] not in ((3,), (6,)):
+        raise InputError("poles takes three numbers for each of one or two legs; a shape or a spacer sets it")
+    check_sizes(model, parameters, batch)
+    if ways in (["AL"], ["inductance"]):
+        target = parameters.pop(ways[0])
+        parameters["gap"] = _solved_gap(model, ways[0], target, windings, batch, engine, parameters)
+    return Component(Wiring(model, drive, windings=windings, legs=poles.shape[-1] // 3), parameters)
+
+
+def _refuse_drive_first(model: ModelFile, drive: str) -> None:
+    """No geometry would help a model that takes no winding."""
+    from hystfmu.program.compose import check_drive
+
+    check_drive(model, drive, 1)
+
+
+def _with_geometry(options: dict[str, Any]) -> dict[str, Any]:
+    """The options with an area, a length, a gap and its poles in place of a shape, a stack and a spacer."""
+    name, stack, has_spacer = options.pop("shape", None), options.pop("stack", 1), "spacer" in options
+    if has_spacer:
+        options["gap"] = numbers("spacer", options.pop("spacer"))
+    if name is None:
+        if isinstance(stack, bool) or not isinstance(stack, Real) or stack not in range(1, LARGEST_STACK + 1):
+            raise InputError(f"stack counts cores: give a whole number from 1 to {LARGEST_STACK}, not {stack!r:.60}")
+        if stack != 1 and "area" in options:
+            options["area"] = stack * numbers("area", options["area"])
+        return {"poles": poles_values(ROUND_LEGS if has_spacer else ROUND_POST)} | options
+    if twice := [key for key in ("area", "length", "poles") if key in options]:
+        raise InputError(f"the shape sets {twice[0]}: give one or the other")
+    shape = find_shape(name, stack)
+    gaps = numbers("gap", options.get("gap", 0.0))
+    shape.check_gap(gaps[np.isfinite(gaps)].max(initial=0.0), "spacer" if has_spacer else "gap")
+    return options | {"area": shape.area, "length": shape.length, "poles": poles_values(shape.poles(has_spacer))}
+
+
+def _solved_gap(
+    model: ModelFile,
+    key: str,
+    target: Any,
+    windings: int,
+    batch: int | None,
+    engine: str | None,
+    parameters: Mapping[str, Any],
+) -> Any:
+    """The gap at which the demagnetised core has this small-signal AL or inductance."""
+    cores, spec = batch or 1, model.spec
+
+    def rows(port: Port, value: Any = None) -> np.ndarray:
+        array = per_core(port, parameters.get(port.name, port.start) if value is None else value, batch)
+        if not port.admits(array):
+            raise InputError(port.requirement)
+        return np.broadcast_to(array, (cores, port.width))
+
+    area, length, fringing = (rows(PARAMETERS[name].port)[:, 0] for name in ("area", "length", "fringing"))
+    turns = rows(replace(PARAMETERS["turns"].port, size=windings if windings > 1 else 0))[:, 0]
+    scale = turns**2 if key == "inductance" else np.ones(cores)
+    AL = rows(Port(key, minimum=1e-18), numbers(key, target))[:, 0] / scale
+    settings = {port.name: rows(port) for port in spec.inputs + spec.parameters}
+    stiffness = Probe(model, engine, cores, settings, None).stiffness(np.array([AL_FREQUENCY_SHARE / spec.period]))
+    all_poles = rows(Port("poles", size=np.shape(parameters["poles"])[-1], minimum=1e-6))
+
+    gaps = np.empty(cores)
+    for n, core in enumerate(stiffness[:, 0] * length / area):
+        poles = poles_of(all_poles[n])
+        known_leg = poles[0].height != ROUND_POST[0].height
+        longest = 0.999 * (min(length[n], poles[0].height * np.sqrt(area[n])) if known_leg else length[n])
+        widest = ideal_length(longest, area[n], poles, fringing[n]) / (MU0 * area[n])
+        least, most = (1 / (core + widest)).real, (1 / core).real
+        if not least <= AL[n] <= most:
+            raise InputError(
+                f"{key} = {AL[n] * scale[n]:g} H is out of this core's reach: it has {most * scale[n]:.3g} H with no "
+                f"gap, and {least * scale[n]:.3g} H with a gap as long as its leg. Give it in H, or change the core"
+            )
+        # AL is the real part of 1/(the core's complex reluctance + the gap's).
+        reluctance = (1 + np.sqrt(max(0, 1 - (2 * AL[n] * core.imag) ** 2))) / (2 * AL[n]) - core.real
+        ideal = min(max(reluctance, 0.0), widest * (1 - 1e-12)) * MU0 * area[n]
+        gaps[n] = gap_for(ideal, longest, area[n], poles, fringing[n])
+    return gaps if batch else gaps[0]
