@@ -39,12 +39,12 @@ def on_voltage(model, voltage, stop, load=None, **parameters):
     v = voltage(dt * (np.arange(STEPS) + 0.5))
     if load is not None:
         v, parameters["resistance"] = np.outer(v, [1, 0, 0]), np.add(parameters["resistance"], [0, load, 1e12])
-    return hystfmu.load(model, "v", fringing=0, **parameters).run(v, dt)
+    return hystfmu.load(model, "v", warn=False, **parameters).run(v, dt)
 
 
 def on_current(model, current, stop, **parameters):
     """The core comes slowly to the first current, and its loss counts from there."""
-    core = hystfmu.load(model, "i", fringing=0, **parameters)
+    core = hystfmu.load(model, "i", warn=False, **parameters)
     core.step(current(0.0), 10.0)
     core.adopt(core.state)
     return core.run(current(stop / STEPS * np.arange(1, STEPS + 1)), stop / STEPS)

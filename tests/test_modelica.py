@@ -1,6 +1,8 @@
 """The Modelica package in OpenModelica, with DASSL, against the runtime and closed forms."""
 
+import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -21,8 +23,10 @@ from circuit_tools import (
 from conftest import needs
 from fmu_tools import FERRITE, STEEL, assert_close, new_folder, run
 
+import hystfmu
 from hystfmu import InputError
 from hystfmu.fmu.modelica import write_modelica
+from hystfmu.spec import MU0
 
 # Connectors as the standard library declares them, not the package's own.
 PARTS = """
@@ -36,6 +40,20 @@ model Supply Pin p, n; input Real v; equation n.v = 0; p.v = v; end Supply;
 model Feed Pin p, n; input Real i; equation n.v = 0; p.i = -i; end Feed;
 model Load Pin p, n; parameter Real R; equation n.v = 0; p.v = R*p.i; end Load;
 model Mass Heat port(T(start = 298.15, fixed = true)); parameter Real C; equation C*der(port.T) = port.Q_flow; end Mass;
+connector Port
+  Real V_m(quantity = "MagneticPotential", unit = "A"); flow Real Phi(quantity = "MagneticFlux", unit = "Wb");
+end Port;
+model Converter
+  Pin p, n; Port port_p, port_n; parameter Real N; Real i(start = 0, stateSelect = StateSelect.prefer) = p.i;
+equation
+  p.i + n.i = 0; port_p.Phi + port_n.Phi = 0; port_p.V_m - port_n.V_m = N*i; N*der(port_p.Phi) = n.v - p.v;
+end Converter;
+model Reluctance
+  Port port_p, port_n; parameter Real R_m;
+equation
+  port_p.Phi + port_n.Phi = 0; port_p.V_m - port_n.V_m = R_m*port_p.Phi;
+end Reluctance;
+model Earth Port port; equation port.V_m = 0; end Earth;
 parameter Real peak = 1, f = 1, angle = 0, mean = 0;
 Real wave = sin(6.283185307179586*f*time + angle);
 """
@@ -52,17 +70,23 @@ connect(source.n, core.n[3]); connect(mass.port, core.heatPort);
 SCRIPT = """
 setCompiler("gcc");
 loadFile("Measured.mo");
+loadFile("Other.mo");
 loadFile("Circuit.mo");
-buildModel(Circuit, outputFormat = "csv", variableFilter = "core.(i|i.[123].|v|B|T|w_loss|P_loss|out_of_range)");
+buildModel(Circuit, outputFormat = "csv",
+  variableFilter = "core.(i|i.[123].|v|B|H|T|w_loss|P_loss|p_loss_avg|out_of_range)");
 getErrorString();
 """
 POINTS = 2400
 
 
-def build(model, circuit, **defaults):
+def build(model, circuit, other=None, **defaults):
     """A function that simulates the circuit for some periods. It gives the core's variables by name."""
     omc, folder = needs("omc"), new_folder()
     write_modelica(model, folder / "Measured.mo", **defaults)
+    if other:
+        write_modelica(other, folder / "Other.mo", **defaults)
+    else:
+        (folder / "Other.mo").write_text("package Other end Other;")
     (folder / "Circuit.mo").write_text(f"model Circuit {PARTS} {circuit} end Circuit;")
     (folder / "build.mos").write_text(SCRIPT)
     assert "Error" not in run(omc, "build.mos", cwd=folder)
@@ -114,7 +138,7 @@ def test_an_rl_circuit_with_parameters_set_after_the_export(steel_inductor, chan
 
 
 def test_a_gapped_core_has_the_inductance_of_the_closed_form(steel_inductor):
-    results = steel_inductor(1.5, {"peak": 60, "f": 50, "angle": np.pi / 2}, gap=5e-3, resistance=1e-6)
+    results = steel_inductor(1.5, {"peak": 60, "f": 50, "angle": np.pi / 2}, gap=5e-3, fringing=0, resistance=1e-6)
     inductance = 60 / (2 * np.pi * 50) / (np.ptp(results["i"]) / 2)
     # The steel takes about 1% of the ampere-turns, so a rough permeability will do.
     assert inductance == pytest.approx(gapped_inductance(MAINS, 5e-3, 4e-3), rel=0.01)
@@ -138,7 +162,11 @@ def test_a_current_source_with_a_bias(model, coil, f, mean):
 
 def test_a_ferrite_on_square_waves():
     simulate = build(FERRITE, SWITCHED, **CHOKE)
-    for peak, changes in (64, {}), (150, {"B_start": 0.02, "T_degC": 80.0}), (64, {"gap": 5e-3, "resistance": 1e-6}):
+    for peak, changes in (
+        (64, {}),
+        (150, {"B_start": 0.02, "T_degC": 80.0}),
+        (64, {"gap": 5e-3, "fringing": 0, "resistance": 1e-6}),
+    ):
         results = simulate(2, {"peak": peak, "f": 1e5, "angle": np.pi / 2}, **changes)
         assert_agreement(
             results["i"], results["w_loss"], on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE | changes), 0.01
@@ -163,12 +191,53 @@ def test_a_mean_field_and_a_field_offset():
 
 
 def test_a_users_cell_is_an_inductance_with_a_resistance_across_it():
-    coil = CHOKE | {"resistance": 0.0, "gap": 1e-4}
+    coil = CHOKE | {"resistance": 0.0, "gap": 1e-4, "fringing": 0}
     results = build(exported("eddy"), INDUCTOR, **coil, sigma=SIGMA)(1, {"peak": 50, "f": 1e5, "angle": np.pi / 2})
     angle, across = 2e5 * np.pi * results["time"], coil["turns"] ** 2 * coil["area"] / (SIGMA * coil["length"])
     expected = 50 * (np.sin(angle) / (2e5 * np.pi * gapped_inductance(coil, 1e-4, MU)) + np.cos(angle) / across)
     assert_close(results["i"], expected, 1e-4)
     assert_close(results["P_loss"], results["v"] ** 2 / across, 1e-4)
+
+
+def test_flux_tubes_of_two_packages_in_a_magnetic_circuit_of_the_users():
+    circuit = f"""
+    Measured.FluxTube core(length = 0.2); Other.FluxTube yoke(length = 0.1, area = 1.5e-3); Converter coil(N = 210);
+    Reluctance air(R_m = {1e-4 / (MU0 * 1e-3)}); Earth earth; Supply source(v = peak*wave - 2*coil.i);
+    equation
+    connect(source.p, coil.p); connect(source.n, coil.n); connect(coil.port_n, earth.port);
+    connect(coil.port_p, core.port_p); connect(core.port_n, yoke.port_p); connect(yoke.port_n, air.port_p);
+    connect(air.port_n, earth.port);"""
+    results = build(STEEL, circuit, other="energy:M400-50A", area=1e-3)(1.5, {"peak": 70, "f": 50})
+    network = {
+        "limb": [
+            {"name": "core", "nodes": ["a", "b"], "material": STEEL, "area": 1e-3, "length": 0.2},
+            {"name": "yoke", "nodes": ["b", "c"], "material": "energy:M400-50A", "area": 1.5e-3, "length": 0.1},
+        ],
+        "leakage": [{"nodes": ["c", "a"], "permeance": MU0 * 1e-3 / 1e-4}],
+        "winding": [{"limb": "core", "turns": 210, "resistance": 2, "drive": "v"}],
+    }
+    dt = 0.03 / 6000
+    trace = hystfmu.load(network, warn=False).run(sine(70, 50)(dt * (np.arange(6000) + 0.5))[:, None], dt)
+    for name in ("B", "H", "w_loss"):
+        assert_close(results[name], np.interp(results["time"], trace.t, getattr(trace, name)[:, 0]), 0.005)
+
+
+def test_a_transformer_takes_its_windings_from_its_turns_and_hystrnn_is_a_material():
+    circuit = TRANSFORMER.replace("useHeatPort = true", "useHeatPort = true, turns = {100, 50, 20}, t_avg = 0.01")
+    geometry = {"area": 2e-3, "length": 0.3, "resistance": 0.5}
+    results = build("hystrnn:NO20", circuit, **geometry)(1.5, {"peak": 50, "f": 50})
+    windings = geometry | {"turns": [100, 50, 20], "resistance": [0.5] * 3, "leakage": [1e-6] * 3, "t_avg": 0.01}
+    trace = on_voltage("hystrnn:NO20", sine(50, 50), 0.03, load=20, **windings)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.005)
+    assert_same_course(results, trace, "p_loss_avg")
+
+
+def test_the_c_inside_a_package_compiles_for_windows(tmp_path):
+    text = write_modelica(STEEL, tmp_path / "Steel.mo").read_text()
+    includes = re.findall(r'Include = "((?:[^"\\]|\\.)*)"', text, re.DOTALL)
+    assert len(includes) == text.count('external "C"') > 0
+    (tmp_path / "all.c").write_text(re.sub(r"\\(.)", r"\1", "\n".join(includes)) + "\n")
+    run(sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-c", "all.c", cwd=tmp_path)
 
 
 def test_a_geometry_that_was_not_given_has_no_default(tmp_path):

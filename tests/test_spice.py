@@ -28,15 +28,15 @@ from hystfmu.cli import main
 from hystfmu.fmu.modelica import write_modelica
 from hystfmu.fmu.spice import write_spice
 from hystfmu.modelfile import locate, write_card
-from hystfmu.spec import Card
+from hystfmu.spec import MU0, Card
 
 NODES = ("H", "B", "P_loss", "w_loss", "out_of_range")
 
 
-def simulate(model, circuit, stop, steps, *vectors, start="uic", **defaults):
+def simulate(model, circuit, stop, steps, *vectors, start="uic", full=False, **defaults):
     """The circuit has the core as X1. Returns the time, its nodes, and `vectors` as columns under "i"."""
     ngspice, folder = needs("ngspice"), new_folder()
-    write_spice(model, folder / "core.lib", **defaults)
+    write_spice(model, folder / "core.lib", full=full, **defaults)
     nodes = " ".join(f"v(x1.{node})" for node in NODES)
     control = f"set wr_singlescale\ntran {stop / steps} {stop} 0 {stop / steps} {start}\nwrdata out {nodes} "
     deck = f"test\n.include core.lib\n{circuit}\n.control\n{control}{' '.join(vectors)}\nquit\n.endc\n.end\n"
@@ -60,7 +60,7 @@ def assert_same_course(results, trace, name):
 def test_inrush_of_a_transformer_from_remanence(model):
     windings = with_secondaries(MAINS, 2e-3) | {"B_start": 0.2}
     circuit = "V1 a 0 SIN(0 80 50)\nX1 a 0 b 0 c 0 core\nV2 b d 0\nR2 d 0 20\nV3 c e 0\nR3 e 0 1e9"
-    results = simulate(model, circuit, 0.04, 1000, "i(v1)", "i(v2)", "i(v3)", start="", **windings)
+    results = simulate(model, circuit, 0.04, 1000, "i(v1)", "i(v2)", "i(v3)", start="", full=True, **windings)
     trace = on_voltage(model, sine(80, 50), 0.04, load=20, **windings)
     assert results["B"][0] == pytest.approx(0.2, abs=1e-3)
     assert_agreement(results["i"], results["w_loss"], trace, 0.02)
@@ -82,7 +82,7 @@ def test_an_rl_circuit_with_parameters_set_on_the_instance():
     ("model", "coil", "f", "mu"), [(STEEL, MAINS, 50, 4e-3), (FERRITE, CHOKE, 1e5, MU)], ids=["steel", "ferrite"]
 )
 def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu):
-    circuit = f"V1 a 0 SIN(0 60 {f} 0 0 90)\nX1 a 0 core gap=5e-3 resistance=0"
+    circuit = f"V1 a 0 SIN(0 60 {f} 0 0 90)\nX1 a 0 core gap=5e-3 fringing=0 resistance=0"
     results = simulate(model, circuit, 1 / f, 200, "i(v1)", **coil)
     inductance = 60 / (2 * np.pi * f) / (np.ptp(results["i"]) / 2)
     # The material takes about 1% of the ampere-turns, so a rough permeability will do.
@@ -92,7 +92,7 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu)
 @pytest.mark.parametrize(("peak", "T_degC"), [(64, 25), (150, 80)])
 def test_a_ferrite_on_square_waves(peak, T_degC):
     circuit = f"V1 a 0 {pulses(peak, 1e5)}\nX1 a 0 core T_degC={T_degC}"
-    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", **CHOKE, B_start=0.02)
+    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", full=True, **CHOKE, B_start=0.02)
     trace = on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE, B_start=0.02, T_degC=T_degC)
     assert_agreement(results["i"], results["w_loss"], trace, 0.02)
 
@@ -125,7 +125,8 @@ def test_coarse_steps_far_into_saturation_converge(model):
 def test_a_ferrite_at_rest_takes_long_steps(source):
     results = simulate(FERRITE, f"{source}\nX1 a 0 core", 1.0, 50, start="", **CHOKE, B_start=0.02)
     assert len(results["t"]) < 1000
-    assert np.ptp(results["B"][results["t"] > 0.1]) < 1e-6
+    late = results["B"][results["t"] > 0.1]
+    assert np.ptp(late[1:] + late[:-1]) / 2 < 1e-6  # the trapezoidal rule rings in steps far longer than L/R
 
 
 def test_a_current_source_starts_from_its_operating_point():
@@ -148,14 +149,32 @@ def test_a_mean_field_is_refused_with_the_cure(tmp_path):
         write_spice(exported("mean field"), tmp_path / "core.lib")
 
 
+def test_a_model_that_ticks_is_refused_with_the_cure(tmp_path):
+    with pytest.raises(ModelError, match=r"discrete ticks.*Modelica"):
+        write_spice("hystrnn:NO20", tmp_path / "core.lib")
+
+
+def test_limbs_and_a_winding_with_magnetic_pins_make_the_same_inductor():
+    """Two limbs of half the length, and the gap as a resistance."""
+    circuit = f"""V1 a 0 SIN(0 80 50)
+X1 m k core_limb length=0.15
+X2 k g core_limb length=0.15
+Rgap g 0 {2e-4 / (MU0 * MAINS["area"])}
+X3 a 0 m 0 core_winding turns=210 resistance=2"""
+    results = simulate(STEEL, circuit, 0.03, 400, "i(v1)", start="", area=MAINS["area"])
+    trace = on_voltage(STEEL, sine(80, 50), 0.03, **MAINS, gap=2e-4, fringing=0)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.01)
+    assert_same_course(results, trace, "B")
+
+
 @pytest.mark.parametrize("model", [STEEL, FERRITE])
 def test_only_syntax_that_ltspice_shares(model, tmp_path):
     text = write_spice(model, tmp_path / "core.lib", turns=[10, 5]).read_text()
     lines = [line for line in text.splitlines() if line and line[0] != "*"]
-    assert {line[0] for line in lines} <= set("+.BCGLRV")
+    assert {line[0] for line in lines} <= set("+.BCEGIRX")
     assert {line.split()[0] for line in lines if line[0] == "."} <= {".subckt", ".param", ".ends"}
     code = "\n".join(lines)
-    assert set(re.findall(r"(\w+)\(", code)) <= {"V", "I", "abs", "exp", "ln", "max", "min", "sqrt", "tanh"}
+    assert set(re.findall(r"(\w+)\(", code)) <= {"V", "abs", "exp", "ln", "max", "min", "sgn", "sqrt", "tanh", "uramp"}
     assert not set("?^&|!") & set(code) and max(map(len, lines)) < 200
 
 
@@ -166,7 +185,6 @@ WRITERS = pytest.mark.parametrize(("write", "suffix"), [(write_spice, ".lib"), (
 @pytest.mark.parametrize(
     ("model", "stem", "parameters", "error", "message"),
     [
-        ("hystrnn:NO20", "Core", {}, ModelError, "discrete ticks"),
         ("loss:N87", "Core", {}, ModelError, "whole period"),
         (STEEL, "my-core", {}, InputError, "cannot name a component"),
         (STEEL, "Core", {"drive": "H"}, InputError, "not the drive 'H'"),
@@ -197,11 +215,11 @@ def test_a_cards_text_stays_in_comments(tmp_path, write, suffix):
     assert len(marked) == 3 and all(re.fullmatch(r"(\*|//) (Material|Data|Credit): [^\\{}]*", each) for each in marked)
 
 
-def test_the_command_writes_every_shipped_energy_and_dynamic_model(tmp_path):
-    models = [name for name in hystfmu.list_models() if name.startswith(("energy:", "dynamic:"))]
+def test_the_command_writes_every_shipped_energy_model_and_both_forms_of_a_dynamic_one(tmp_path):
+    models = [[name] for name in hystfmu.list_models() if name.startswith("energy:")] + [[FERRITE], [FERRITE, "--full"]]
     for model in models:
-        main(["export", model, "-o", str(tmp_path / "core.lib"), "--drive", "v", "--turns", "20", "5"])
+        main(["export", *model, "-o", str(tmp_path / "core.lib"), "--drive", "v", "--turns", "20", "5"])
         text = (tmp_path / "core.lib").read_text()
         assert ".subckt core p1 n1 p2 n2" in text and "turns2=5.0" in text
         assert not re.search(r"\b(nan|inf)\b", text)
-    assert len(models) >= 2
+        assert ("light form" in text) == (model == [FERRITE])

@@ -1,27 +1,35 @@
-"""A wound core as a Modelica package, with an inductor and a transformer. It needs no library."""
+"""A wound core or a network as a Modelica package: one file, which needs no library."""
 
-import textwrap
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from hystfmu.circuit.equations import Circuit, linkage, total, voltage
+from hystfmu.circuit.parts import PARAMETERS
+from hystfmu.component import Source
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, check_writable
-from hystfmu.fmu.symbolic.component import LEAKAGE, component_name, wound_core, write_component
-from hystfmu.fmu.symbolic.equations import by_drive_rate, core_equations
-from hystfmu.fmu.symbolic.terms import Scalar, Speller, Term, count_uses, needed
-from hystfmu.modelfile import ModelFile
+from hystfmu.fmu.modelica.functions import Material
+from hystfmu.fmu.modelica.source import prototype, source
+from hystfmu.fmu.symbolic.component import (
+    TRANSFORMER_LEAKAGE,
+    Component,
+    component_name,
+    read_component,
+    render,
+    write_text,
+)
+from hystfmu.fmu.symbolic.symbols import Language
 
-FORMS = {
-    "Square": "({0}^2)",
-    "Power": "(({0})^({1}))",
-    "Less": "(if {0} < {1} then 1.0 else 0.0)",
-    "LessOrEqual": "(if {0} <= {1} then 1.0 else 0.0)",
-    "Where": "(if {0} > 0.5 then {1} else {2})",
-}
-# A compiler's recursion is limited, and an expression is as deep as a sum is long.
-LONGEST_EXPRESSION = 2000
+FORMS = {"Square": "{0}^2"}
+PORTS = {name: each.port for name, each in PARAMETERS.items()}
+# Swings shorter than this share of the nominal B are forgotten.
+SHORTEST_SWING = 1e-5
+# The lags only shade the loss, so a solver may hold them this much more loosely than B.
+LAG_SLACK = 1e4
+# As a share of the model's typical period.
+RATE_LAG = 1e-5
 RESERVED = """
     algorithm and annotation block break class connect connector constant constrainedby der discrete each else elseif
     elsewhen encapsulated end enumeration equation expandable extends external false final flow for function if import
@@ -31,58 +39,110 @@ RESERVED = """
 """
 
 
-def write_modelica(model: StrPath | ModelFile, path: StrPath, **parameters: Any) -> Path:
-    """Write a package that has the file's name. The given parameters become the defaults of its components."""
+def write_modelica(model: Source, path: StrPath, **parameters: Any) -> Path:
+    """Write a package that has the file's name. The given parameters become the defaults of its components.
+
+    `model` is a material, which gives an `Inductor`, a `Transformer` and a `FluxTube`, or else a network.
+    """
     target = check_writable(path)
     name = component_name(target)
     if name in RESERVED.split():
         raise InputError(f"{name!r} is a reserved word in Modelica, so it cannot name a package: rename the file")
-    core = wound_core(model, parameters)
-    equations = core_equations(core, by_drive_rate)
-    names = {term: key for key, term in equations.variables.items()}
-    names |= {each.value: f"memory[{k}]" for k, each in enumerate(equations.memory, 1)}
-    rates = {f"rates[{k}]": each.rate for k, each in enumerate(equations.memory, 1)}
-    moved = {f"moved[{k}]": each.moved for k, each in enumerate(equations.memory, 1)}
-    bodies = {
-        "law": _body({"result": equations.law}, names),
-        "changes": _body({"p_loss": equations.p_loss, "out_of_range": equations.out_of_range} | rates, names),
-        "move": _body({"y": equations.moved} | moved, names),
-    }
-    values = core.parameters
-    count = max(2, np.size(values["turns"]))
-    windings = {
-        key: np.broadcast_to(values.get(key, LEAKAGE), count).tolist() for key in ("turns", "resistance", "leakage")
-    }
-    return write_component(
-        "modelica/package.mo.jinja",
-        target,
-        core,
-        name=name,
+    component = read_component(model, parameters)
+    laws = {filling.material: filling for filling in component.fillings.values()}
+    materials = {f"Material{k if k > 1 else ''}": Material(each) for k, each in enumerate(laws.values(), 1)}
+    given = {*parameters, *(("area", "length") if "shape" in parameters else ())} if component.wound else set()
+    components = _wound(component, given) if component.wound else _network(component, materials)
+    texts = {key: _material(key, material, component, given) for key, material in materials.items()}
+    return write_text(target, render("modelica/package.mo.jinja", name=name, components=components, materials=texts))
+
+
+def _material(name: str, material: Material, component: Component, given: set[str]) -> str:
+    functions = material.functions()
+    prefix = "hyst_" + hashlib.sha256(b"".join(each.graph.SerializeToString() for each in functions)).hexdigest()[:10]
+    includes = {each.name: prototype(prefix, each) + ";" for each in functions}
+    # No simulation does without this function, so it carries the code of all.
+    includes["commit"] = source(prefix, functions).replace("\\", "\\\\").replace('"', '\\"')
+
+    symbol = Language(FORMS, 17).symbol
+    values = component.ring_values | {"B_start": component.network.limbs[0].B_start if component.wound else 0.0}
+    ring = component.ring(material.filling.model, symbol)
+    drops = [ring.drop(0, None, symbol("H")), symbol("reluctance") * (symbol("area") * symbol("B"))]
+    return render(
+        "modelica/material.mo.jinja",
+        material_name=name,
+        material=material,
+        functions=functions,
+        prefix=prefix,
+        includes={key: text.encode("ascii", "replace").decode() for key, text in includes.items()},
+        wound={"reluctance": ring.reluctance(1), "residual": ring.loop_residuals(drops, [symbol("mmf")])[0]},
+        ports=PORTS,
         values=values,
-        given=set(parameters),
+        given=given,
+        slack=LAG_SLACK,
+        rate_lag=RATE_LAG,
+        shortest_swing=SHORTEST_SWING,
+        lag_nominals=[f"{LAG_SLACK * each:.3g}" for each in material.lag_nominals],
+        **component.network.settings,
+    )
+
+
+def _wound(component: Component, given: set[str]) -> str:
+    symbol = Language(FORMS, 17).symbol
+
+    def winding(index: str, leaky: bool) -> dict[str, Any]:
+        turns, resistance, i = (symbol(key + index) for key in ("turns", "resistance", "i"))
+        leakage, area = symbol("leakage" + index) if leaky else 0.0, symbol("area")
+        psi_rate = linkage(turns, area * symbol("der(B)"), leakage, symbol(f"der(i{index})"))
+        return {"psi": linkage(turns, area * symbol("B"), leakage, i), "v": voltage(resistance, i, psi_rate)}
+
+    windings = {key: component.network.values[key] for key in ("turns", "resistance", "leakage")}
+    if len(windings["turns"]) == 1:
+        windings |= {"turns": windings["turns"] * 2, "leakage": (TRANSFORMER_LEAKAGE,)}
+    return render(
+        "modelica/wound.mo.jinja",
+        inductor=winding("", leaky=False),
+        transformer=winding("[k]", leaky=True),
         windings=windings,
-        ports={slot.name: slot.port for slot in core.layout.u + core.layout.s},
-        nominals=[float(f"{each.port.nominal:.3g}") for each in equations.memory],
-        bodies=bodies,
+        for_each_winding=_for_each_winding,
+        ports=PORTS,
+        given=given,
     )
 
 
-def _body(results: dict[str, Scalar], names: dict[Term, str]) -> str:
-    """The local variables and the algorithm of a function. No event arises inside one."""
-    roots, speller = list(results.values()), Speller(FORMS, 17, names)
-    uses, steps = count_uses(roots), dict[str, str]()
-    for term in (term for term in needed(roots) if term.args):
-        speller.compose(term)
-        if uses[term] > 1 or len(speller.text(term)) > LONGEST_EXPRESSION:
-            steps[local := f"t{len(steps) + 1}"] = speller.text(term)
-            speller.name(term, local)
-    declared = ["protected", *_wrapped(f"Real {', '.join(steps)};")] if steps else []
-    steps |= {result: speller.text(root) for result, root in results.items()}
-    statements = [line for target, value in steps.items() for line in _wrapped(f"{target} := {value};")]
-    return "\n".join([*declared, "algorithm", *statements])
+def _for_each_winding(values: Sequence[float]) -> str:
+    """One value for all suits any number of windings."""
+    return f"fill({values[0]}, windings)" if len(set(values)) == 1 else "{" + ", ".join(map(str, values)) + "}"
 
 
-def _wrapped(statement: str) -> list[str]:
-    return textwrap.wrap(
-        statement, 110, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
-    )
+def _network(component: Component, materials: dict[str, Material]) -> str:
+    network, language = component.network, Language(FORMS, 17)
+
+    def vector(pattern: str, parts: Sequence[object]) -> list[Any]:
+        return language.symbols(pattern, len(parts))
+
+    circuit = Circuit(network, {key: vector(key + "[{}]", each) for key, each in network.values.items()})
+    i, i_rate = vector("i[{}]", network.windings), vector("der(i[{}])", network.windings)
+    fluxes, flux_rates = (circuit.branch_fluxes(vector(each, network.loops)) for each in ("flux[{}]", "der(flux[{}])"))
+    H, area, length = vector("H[{}]", network.limbs), circuit.values["area"], circuit.values["length"]
+    drops = [circuit.drop(k, flux, H[k] if k in network.materials else None) for k, flux in enumerate(fluxes)]
+    vectors = {
+        "B": [fluxes[k] / area[k] for k in range(len(H))],
+        "H": [f"limb{k + 1}.H" if k in network.materials else drops[k] / length[k] for k in range(len(H))],
+        "psi": circuit.linkages(fluxes, i),
+        "v": circuit.voltages(i, circuit.linkages(flux_rates, i_rate)),
+        "force": circuit.forces(fluxes),
+    }
+    equations = [f"0 = {residual}" for residual in circuit.loop_residuals(drops, i)]
+    equations += [f"{key}[{k}] = {each}" for key, column in vectors.items() for k, each in enumerate(column, 1)]
+    losses = (language.symbol(f"limb{k + 1}.p_loss") * area[k] * length[k] for k in network.materials)
+    flags = ", ".join(["0", *(f"limb{k + 1}.out_of_range" for k in network.materials)])
+    equations += [f"P_loss = {total(losses)}", f"out_of_range = max({{{flags}}})"]
+
+    names = {material.filling.material: name for name, material in materials.items()}
+    limbs = {
+        k: {"material": names[each.material], "origin": materials[names[each.material]].anchor_at(each.start)}
+        for k, each in component.fillings.items()
+    }
+    context = {"limbs": limbs, "equations": equations, "first_fluxes": component.loop_fluxes}
+    return render("modelica/network.mo.jinja", network=network, **context, **network.settings)

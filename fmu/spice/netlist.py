@@ -11,12 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.core import Core
 from hystfmu.errors import ModelError
-from hystfmu.fmu.symbolic.equations import Equations, by_flux_rate, core_equations
-from hystfmu.fmu.symbolic.terms import Scalar, Speller, Term, count_uses, evaluate, needed
-from hystfmu.program.cell import memory_name
-from hystfmu.spec import TEMPERATURE
+from hystfmu.fmu.symbolic.terms import ExpressionPrinter, Scalar, Term, count_uses, evaluate, needed
 
 DIGITS = 10  # ngspice reads no more in a behavioural source
 # Newton's guesses can take any node anywhere, and an overflow or a domain error ends the simulation.
@@ -26,6 +22,7 @@ FORMS = {
     "Sqrt": "sqrt(max({0}, 1e-60))",
     "Square": "({0}**2)",
     "Sign": "sgn({0})",
+    "Ramp": "uramp({0})",
     "Power": "pow({0}, {1})",
     "Where": "(({0})*({1}) + (1 - ({0}))*({2}))",
 }
@@ -74,43 +71,35 @@ class Node:
 
 
 class Netlist:
-    """Expressions are text.
+    """The roots as text, and what they need.
+
+    Args:
+        nodes: the node of each variable but the temperature.
+        temperature: that variable, with its value at the export.
+        samples: typical values of all variables, which size the further nodes.
 
     Attributes:
-        x, y, rate: the nodes of the cell's drive, its response and dB/dt.
-        memory: each element's node and rate.
         constants: the parameters that follow from the temperature, by name.
-        sources: for each intermediate node, the parts that add up to its voltage.
+        sources: for each further node, the parts that add up to its voltage.
         links: (node, source, gain). A node is also fed these multiples of other nodes' voltages.
     """
 
-    def __init__(self, core: Core) -> None:
-        equations, state = core_equations(core, by_flux_rate), core.state.values
-        spec, variables = equations.spec, equations.variables
-        speed = 6 * core.layout["B"].port.nominal / spec.period
-        self.x = Node.sized("x", state["cell_x"].item(), spec.drive.nominal)
-        self.y = Node.sized("y", state["cell_y"].item(), spec.response.nominal)
-        self.rate = Node.sized("rate", 0.0, speed)
-        self._nodes = {variables["x"]: self.x, variables["y"]: self.y, variables["rate"]: self.rate}
-        for k, each in enumerate(equations.memory, 1):
-            start = state[memory_name(each.port)][0, each.element]
-            self._nodes[each.value] = Node.sized(f"m{k}", start, each.port.nominal)
-
-        roots = [equations.law, equations.p_loss, equations.out_of_range, *(each.rate for each in equations.memory)]
-        temperature = {variables[TEMPERATURE.name]: core.T_degC}
-        self._start = evaluate(roots, {term: node.start for term, node in self._nodes.items()} | temperature)
-        self._typical = evaluate(roots, _initial_curve(equations, speed, temperature))
-        names = {term: node.read for term, node in self._nodes.items()} | dict.fromkeys(temperature, "{T_degC}")
-        self._speller = Speller(FORMS, DIGITS, names)
-        self._reads = {term: {term} for term in self._nodes}
-        self._size = dict.fromkeys(self._nodes, 0)
-        self._depth = dict.fromkeys(self._nodes, 0)
+    def __init__(
+        self, roots: list[Scalar], nodes: dict[Term, Node], temperature: dict[Term, float], samples: dict[Term, Any]
+    ) -> None:
+        self._nodes = dict(nodes)
+        self._start = evaluate(roots, {term: node.start for term, node in nodes.items()} | temperature)
+        self._typical = evaluate(roots, samples | temperature)
+        names = {term: node.read for term, node in nodes.items()} | dict.fromkeys(temperature, "{T_degC}")
+        self._printer = ExpressionPrinter(FORMS, DIGITS, names)
+        self._reads = {term: {term} for term in nodes}
+        self._size = dict.fromkeys(nodes, 0)
+        self._depth = dict.fromkeys(nodes, 0)
         self.constants: dict[str, str] = {}
         self.sources: dict[str, list[str]] = {}
         self.links: list[tuple[str, str, float]] = []
         self._cut(roots)
-        self.law, self.p_loss, self.out_of_range, *rates = map(self._speller.text, roots)
-        self.memory = [(self._nodes[each.value], rate) for each, rate in zip(equations.memory, rates, strict=True)]
+        self.texts = list(map(self._printer.text, roots))
 
     def _cut(self, roots: list[Scalar]) -> None:
         uses = count_uses(roots)
@@ -119,6 +108,7 @@ class Netlist:
                 self._add(term)
                 count, size = len(self._reads[term]), self._size[term]
                 repeated = size > SHORT and (uses[term] - 1) * size > (MOST_REPEATED if count == 1 else 0)
+                repeated |= uses[term] > MOST_REPEATED
                 if repeated or (term in roots and count > 2 * MOST_NODES_IN_AN_ARGUMENT):
                     self._make_node(term)
             elif term.args:
@@ -144,16 +134,16 @@ class Netlist:
 
     def _spell(self, term: Term) -> None:
         if term.op not in COMPARISONS:
-            return self._speller.compose(term)
+            return self._printer.compose(term)
         size = max(np.abs(self._typical[each]).max() for each in term.operands)
-        self._speller.name(term, COMPARISONS[term.op].format(*map(self._speller.text, term.args), TIE * size))
+        self._printer.name(term, COMPARISONS[term.op].format(*map(self._printer.text, term.args), TIE * size))
 
     def _make_constant(self, term: Term) -> None:
-        text = self._speller.text(term).replace("{", "").replace("}", "")
+        text = self._printer.text(term).replace("{", "").replace("}", "")
         if not text.isidentifier():
             name = f"c{len(self.constants) + 1}"
             self.constants[name] = text
-            self._speller.name(term, f"{{{name}}}")
+            self._printer.name(term, f"{{{name}}}")
 
     def _make_node(self, term: Term) -> None:
         if term in self._nodes:
@@ -166,13 +156,13 @@ class Netlist:
             )
         node = Node.sized(f"t{len(self.sources) + 1}", self._start[term], np.abs(self._typical[term]).max())
         wide = len(self._reads[term]) > MOST_NODES_IN_AN_ARGUMENT
-        self.sources[node.name] = self._split(term, node) if wide else [node.voltage(self._speller.text(term))]
+        self.sources[node.name] = self._split(term, node) if wide else [node.voltage(self._printer.text(term))]
         self._nodes[term], self._reads[term], self._size[term] = node, {term}, 0
-        self._speller.name(term, node.read)
+        self._printer.name(term, node.read)
 
     def _split(self, term: Term, node: Node) -> list[str]:
         """Let the node add up a sum's parts. Those that are linear, as in a network's layer, become links."""
-        text, sources, offset = self._speller.text, [], -node.start
+        text, sources, offset = self._printer.text, [], -node.start
         for weight, each in self._summands(term):
             if isinstance(each, float):
                 offset += weight * each
@@ -192,13 +182,3 @@ class Netlist:
                 yield from self._summands(a, weight * factor)
             case _:
                 yield weight, scalar
-
-
-def _initial_curve(equations: Equations, speed: float, temperature: dict[Term, Any]) -> dict[Term, Any]:
-    """The variables at some points on the way from the demagnetised state."""
-    variables = equations.variables
-    x = equations.spec.drive.nominal * np.array([-1, -0.2, -0.03, 0.03, 0.2, 1])
-    points = temperature | {variables["x"]: x, variables["dx"]: x, variables["rate"]: speed * np.sign(x)}
-    moves = {each.value: each.moved for each in equations.memory} | {variables["y"]: equations.moved}
-    after = evaluate(moves.values(), points | dict.fromkeys(moves, 0.0))
-    return points | {term: after[moved] if isinstance(moved, Term) else moved for term, moved in moves.items()}

@@ -1,33 +1,135 @@
-"""A wound core as a SPICE subcircuit: behavioural sources and capacitors, in syntax that ngspice and LTspice share."""
+"""A wound core or a network as SPICE subcircuits, in syntax that ngspice and LTspice share."""
 
-import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from hystfmu.circuit.equations import Circuit, linkage, voltage
+from hystfmu.circuit.parts import PARAMETERS
+from hystfmu.circuit.wound import wound_values
+from hystfmu.component import Source
 from hystfmu.files import StrPath, check_writable
-from hystfmu.fmu.spice.netlist import Netlist
-from hystfmu.fmu.symbolic.component import component_name, wound_core, write_component
-from hystfmu.modelfile import ModelFile
+from hystfmu.fmu.spice.fitting import Fit, fit_light_form
+from hystfmu.fmu.spice.laws import Law, full_law
+from hystfmu.fmu.spice.light_law import light_law
+from hystfmu.fmu.spice.sheet import Sheet
+from hystfmu.fmu.spice.wiring import add_winding, winding_numbers, wire
+from hystfmu.fmu.symbolic.component import Component, Filling, component_name, read_component, render, write_text
+
+BY_WINDING = ("turns", "resistance", "leakage")
+POLARISATION_LAG = 1e-9
+# What 1 V stands for inside a winding on its own, in Wb and Wb/s.
+FLUX_UNIT, FLUX_RATE_UNIT = 1e-4, 1.0
 
 
-def write_spice(model: StrPath | ModelFile, path: StrPath, **parameters: Any) -> Path:
-    """Write a subcircuit that has the file's name. A sequence of `turns` makes it a transformer.
+@dataclass(frozen=True)
+class Subcircuit:
+    name: str
+    pins: list[str]
+    parameters: Mapping[str, float]
+    loops: int
+    lines: list[str]
 
-    `B_start` is fixed here. The geometry, the windings and `T_degC` are the defaults of its parameters.
+
+def write_spice(model: Source, path: StrPath, *, full: bool = False, **parameters: Any) -> Path:
+    """Write a subcircuit that has the file's name. `model` is a material or a network.
+
+    A sequence of `turns` makes a transformer. `B_start` is fixed here; the geometry, the windings and `T_degC` are the
+    defaults of its parameters. `full` writes a rate-dependent material's own equations in place of its light form.
     """
     target = check_writable(path)
-    name, core = component_name(target), wound_core(model, parameters)
-    values = core.parameters
-    by_winding = [key for key in ("turns", "resistance", "leakage") if key in values]
-    rows = zip(*(np.atleast_1d(values[key]).tolist() for key in by_winding), strict=True)
-    windings = [dict(zip(by_winding, row, strict=True)) for row in rows]
-    netlist = Netlist(core)
-    return write_component(
-        "spice/core.lib.jinja", target, core, name=name, values=values, windings=windings, net=netlist, fold=_fold
+    name, component = component_name(target), read_component(model, parameters)
+    network = component.network
+    laws = _laws(name, component, full)
+    by_material: dict[str, Law] = {}
+    for k, filling in component.fillings.items():
+        by_material.setdefault(filling.material, laws[k])
+    text = render(
+        "spice/core.lib.jinja",
+        name=name,
+        network=network,
+        wound=component.wound,
+        main=(_wound if component.wound else _network)(name, component, laws),
+        limbs=[
+            _limb(f"{name}_limb{k if k > 1 else ''}", component, law) for k, law in enumerate(by_material.values(), 1)
+        ],
+        winding=_winding(f"{name}_winding"),
+        laws=list({law.name: law for law in laws.values()}.values()),
     )
+    return write_text(target, text)
 
 
-def _fold(line: str) -> str:
-    return "\n+ ".join(textwrap.wrap(line, 110, break_long_words=False, break_on_hyphens=False))
+def _laws(name: str, component: Component, full: bool) -> dict[int, Law]:
+    """Limbs of one material share a law if they start alike."""
+    shared: dict[object, Law] = {}
+    laws = {}
+    for k, filling in component.fillings.items():
+        key = (filling.material, filling.start["cell_x"].item(), filling.start["cell_y"].item())
+        if key not in shared:
+            law_name = f"{name}_law{len(shared) + 1}"
+            spec = filling.model.spec
+            fit = _fit(filling) if spec.rate_dependent and spec.states and not full else None
+            shared[key] = light_law(law_name, filling, fit) if fit and fit.serves else full_law(law_name, filling)
+        laws[k] = shared[key]
+    return laws
+
+
+@lru_cache(maxsize=32)
+def _fit(filling: Filling) -> Fit:
+    return fit_light_form(filling.model, filling.settings)
+
+
+def _settings(component: Component) -> dict[str, float]:
+    return {"T_degC": component.network.settings["T_degC"], "t_lag": POLARISATION_LAG}
+
+
+def _pins(numbers: list[str]) -> list[str]:
+    return [pin + number for number in numbers for pin in "pn"]
+
+
+def _wound(name: str, component: Component, laws: dict[int, Law]) -> Subcircuit:
+    network, sheet, ring = component.network, Sheet(), component.ring_values
+    numbers = winding_numbers(network, wound=True)
+    keys = BY_WINDING if len(numbers) > 1 else BY_WINDING[:2]
+    defaults = {key + number: network.values[key][k] for k, number in enumerate(numbers) for key in keys}
+    symbols: dict[str, Any] = {key: [sheet.parameter(key + number) for number in numbers] for key in keys}
+    symbols |= {key: [sheet.parameter(key)] for key in ring}
+    wire(sheet, Circuit(network, wound_values(symbols)), laws, [symbols["area"][0] * laws[0].B.start], wound=True)
+    return Subcircuit(name, _pins(numbers), defaults | ring | _settings(component), 1, sheet.lines)
+
+
+def _network(name: str, component: Component, laws: dict[int, Law]) -> Subcircuit:
+    network, sheet = component.network, Sheet()
+    names = {
+        key: [f"{key}{k + 1}" for k in range(len(each))] for key, each in network.values.items() if key != "B_start"
+    }
+    gaps = names.pop("gap", [])
+    defaults = {each: value for key in names for each, value in zip(names[key], network.values[key], strict=True)}
+    symbols = {key: list(map(sheet.parameter, each)) for key, each in names.items()}
+    symbols |= {"gap": [sheet.voltage(gap).at_least(0.0) for gap in gaps]}
+    wire(sheet, Circuit(network, symbols), laws, component.loop_fluxes, wound=False)
+    pins = _pins(winding_numbers(network, wound=False))
+    pins += [f"{pin}{k + 1}" for k in range(len(gaps)) for pin in ("gap", "force")]
+    return Subcircuit(name, pins, defaults | _settings(component), len(network.loops), sheet.lines)
+
+
+def _limb(name: str, component: Component, law: Law) -> Subcircuit:
+    sheet = Sheet()
+    ring, first = component.ring(law.model, sheet.parameter), sheet.parameter("area") * law.B.start
+    sheet.current("p", "n", wire(sheet, ring, {0: law}, [first], wound=True, mmf=sheet.voltage("p", "n"))[0])
+    return Subcircuit(name, ["p", "n"], component.ring_values | _settings(component), 1, sheet.lines)
+
+
+def _winding(name: str) -> Subcircuit:
+    sheet = Sheet()
+    (turns, resistance, leakage), i = map(sheet.parameter, BY_WINDING), sheet.voltage("i")
+    flux = sheet.parameter("flux_start") + FLUX_UNIT * sheet.voltage("flux1")
+    flux_rate = FLUX_RATE_UNIT * sheet.voltage("rate1")
+    add_winding(sheet, "", i, voltage(resistance, i, linkage(turns, flux_rate, leakage, sheet.rate("i"))))
+    sheet.current("0", "flux1", flux_rate / FLUX_UNIT)
+    sheet.current("rate1", "0", sheet.voltage("mp", "mn") - turns * i)
+    sheet.current("mn", "mp", flux)
+    defaults = {key: PARAMETERS[key].port.start for key in BY_WINDING} | {"flux_start": 0.0}
+    return Subcircuit(name, ["p", "n", "mp", "mn"], defaults, 1, sheet.lines)

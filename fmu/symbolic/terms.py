@@ -17,6 +17,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Min": np.minimum,
     "Max": np.maximum,
+    "Ramp": lambda a: np.maximum(a, 0.0),
     "Abs": np.abs,
     "Sign": np.sign,
     "Floor": np.floor,
@@ -84,10 +85,16 @@ class Algebra:
                 return b if c == a else a
             case ("Sub", a, b) if a is b:
                 return 0.0
+            case ("Div", a, b) if a is b:
+                return 1.0
+            case ("Div", Term(op="Mul", args=(a, b)), c) if b is c:
+                return a
             case ("Min" | "Max", a, b) if a in (b, math.inf if op == "Min" else -math.inf):
                 return b
             case ("Min", Term(op="Max", args=inner), a) | ("Min", a, Term(op="Max", args=inner)) if a in inner:
                 return a
+            case ("Square", Term(op="Abs", args=(a,))):
+                return self.apply("Square", a)
             case ("Mul", a, b) if a is b:
                 return self.apply("Square", a)
             case ("Where", condition, a, b) if isinstance(condition, float) or a == b:
@@ -120,7 +127,7 @@ def evaluate(roots: Iterable[Scalar], variables: Mapping[Term, Any]) -> dict[Ter
     return values
 
 
-class Speller:
+class ExpressionPrinter:
     """Writes terms in a language that has infix arithmetic. `forms` holds what is not `name(arguments)` there."""
 
     def __init__(self, forms: Mapping[str, str], digits: int, names: Mapping[Term, str]) -> None:

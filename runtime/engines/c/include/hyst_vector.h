@@ -99,7 +99,7 @@ static inline int hyst_cpu_level(void) {
 
 /* ---- out = x·W, where the rows of W and out are whole 64-byte vectors. ---- */
 
-#if defined(__GNUC__)
+#if defined(__clang__) /* GCC does far better on the plain loops below, unless the CPU has vectors this wide. */
 /* A strip is one or two vectors wide. Its sum is split into enough chains to keep the multipliers busy. */
 #define HYST_DENSE(f, real)                                                                                        \
   typedef real hyst_vector##f __attribute__((vector_size(64), may_alias));                                         \

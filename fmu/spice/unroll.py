@@ -30,7 +30,7 @@ _REWRITES: dict[str, Callable[..., Scalar]] = {
 
 
 def _unfit(what: str) -> ModelError:
-    return ModelError(f"this model cannot be written as equations, since it has {what}: export it as an FMU")
+    return ModelError(f"SPICE cannot take this model, since it has {what}: export a Modelica package or an FMU")
 
 
 def unroll(graph: GraphProto, algebra: Algebra, inputs: Mapping[str, Sequence[Scalar]]) -> list[Scalar]:
@@ -81,7 +81,7 @@ class _Machine:
             case Copy(runs=runs):
                 values = [value for run in runs for value in self._read(run.source, (run.count,))]
             case _:
-                raise _unfit("a loop or a branch")
+                raise _unfit("discrete ticks, a loop or a branch")
         self._buffers[statement.out.name] = values
 
     def _map(self, statement: Map) -> list[Scalar]:

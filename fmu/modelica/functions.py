@@ -1,0 +1,180 @@
+"""A material as pure functions of its flux density, which the package calls as C.
+
+What depends on the path alone is kept as it was at the last reversal of B: the *anchor*. One step from there gives it
+exactly, so it needs no continuous state, and a solver's trial cannot touch it. Only the *lags* of a rate-dependent
+cell are left for the solver to integrate.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, TensorProto, numpy_helper
+
+from hystfmu.compiler.builder import Builder, Value, Values, subgraphs
+from hystfmu.fmu.symbolic.component import Filling
+from hystfmu.program.cell import CellGraph, memory_name
+from hystfmu.program.coverage import out_of_range
+from hystfmu.program.moves import Mover
+from hystfmu.spec import TEMPERATURE
+
+# A look this far ahead, as a share of the nominal drive, finds the branch that the core is taking.
+AHEAD = 1e-7
+
+
+@dataclass(frozen=True)
+class Function:
+    """Arguments and results by name, with their sizes: 0 for a scalar. The graph takes all arguments as its row `u`."""
+
+    name: str
+    about: str
+    arguments: dict[str, int]
+    results: dict[str, int]
+    graph: ModelProto
+
+
+class Material:
+    """The cell's inputs and parameters, other than the temperature, are fixed at the filling's settings."""
+
+    def __init__(self, filling: Filling) -> None:
+        self.filling, self.cell, self.spec = filling, CellGraph(filling.model), filling.model.spec
+        spec = self.spec
+        self.keys = {spec.drive.name: "cell_x", spec.response.name: "cell_y"}
+        self.ports = {port.name: port for port in (spec.drive, spec.response)}
+        self._path = {memory_name(port): port.width for port in spec.states if port.name in spec.path_states}
+        self._lags = [port for port in spec.states if port.name not in spec.path_states]
+        self._anchor = {self.keys["B"]: 1, self.keys["H"]: 1, "cell_slope": 1, "w_loss": 1} | self._path
+        self.anchor_size = sum(self._anchor.values())
+        self.lag_nominals = [port.nominal for port in self._lags for _ in range(port.width)]
+
+    def anchor_at(self, point: Mapping[str, Any]) -> list[float]:
+        """The anchor of a point of the runtime, with no loss so far. It begins with B and H."""
+        return [value for key in self._anchor for value in np.ravel(0.0 if key == "w_loss" else point[key]).tolist()]
+
+    def functions(self) -> list[Function]:
+        state = "T_degC anchor lags" if self._lags else "T_degC anchor"
+        table: list[tuple[str, str, str, Callable[[Values], Values]]] = [
+            ("start", "Go to B_start, then slowly to H + gap*B = applied", "B_start applied gap T_degC", self._start),
+            ("commit", "The anchor at a reversal", "B H T_degC anchor", self._commit),
+            ("beyond", "1 past the data, else 0", "B H rate T_degC", self._beyond),
+        ]
+        if self.spec.rate_dependent:
+            table += [("field", "H, the dissipation and the lags' rates", f"B rate {state}", self._viscous_field)]
+        else:
+            table += [
+                ("field", "H", "B T_degC anchor heading", self._static_field),
+                ("field_rate", "The rate of H", "B T_degC anchor heading rate", self._static_field_rate),
+                ("energy", "The energy dissipated since the start", "B H T_degC anchor", self._energy),
+                ("power", "The dissipation", "B H rate T_degC anchor", self._power),
+            ]
+        return [self._function(*row) for row in table]
+
+    def _function(self, name: str, about: str, arguments: str, body: Callable[[Values], Values]) -> Function:
+        vectors = {"anchor": self.anchor_size, "lags": len(self.lag_nominals)}
+        vectors |= {"next": vectors["anchor"], "lag_rates": vectors["lags"]}
+        sizes, g = {key: vectors.get(key, 0) for key in arguments.split()}, Builder()
+        widths = {key: size or 1 for key, size in sizes.items()}
+        given = _split(g.input("u", sum(widths.values())), widths)
+        for port in self.spec.inputs + self.spec.parameters:
+            if port.name != TEMPERATURE.name:
+                value = np.broadcast_to(self.filling.settings[port.name], port.width).astype(float)
+                given[f"cell.{port.name}"] = g.full(0, port.width) + g.constant(value)
+        results = body(given)
+        graph = g.finish(out=g.concat(list(results.values())))
+        _widen(graph.graph)
+        return Function(name, about, sizes, {key: vectors.get(key, 0) for key in results}, graph)
+
+    def _mover(self, given: Values) -> Mover:
+        """For slow moves."""
+        inputs = {key.removeprefix("cell."): value for key, value in given.items() if key.startswith("cell.")}
+        slow = given["T_degC"].builder.full(self.spec.settle or self.spec.period)
+        return Mover(self.cell, inputs | {TEMPERATURE.name: given["T_degC"]}, slow)
+
+    def _anchored(self, given: Values) -> Values:
+        return self.cell.origin(given["anchor"].builder) | _split(given["anchor"], self._anchor)
+
+    def _moved(self, given: Values, x: Value) -> Values:
+        """The point after a slow move from the anchor to this value of the cell's own drive."""
+        start = self._anchored(given)
+        point = self._mover(given).to(x, start).point
+        return point | {"w_loss": start["w_loss"] + point["loss"]}
+
+    def _start(self, given: Values) -> Values:
+        mover = self._mover(given)
+        g, line = mover.g, {"H": mover.g.full(1), "B": given["gap"]}
+        rest = mover.remanent(given["B_start"], line)
+        point = mover.onto(line, given["applied"], rest.point).point | {"w_loss": g.full(0)}
+        return {"next": g.concat([point[key] for key in self._anchor]), "reached": rest.reached.number()}
+
+    def _commit(self, given: Values) -> Values:
+        point = self._moved(given, given[self.spec.drive.name])
+        return {"next": given["B"].builder.concat([point[key] for key in self._anchor])}
+
+    def _beyond(self, given: Values) -> Values:
+        values = self._mover(given).u | given | {"rate": abs(given["rate"])}
+        return {"flag": out_of_range(given["B"].builder, self.spec, values)}
+
+    def _at_flux_density(self, given: Values) -> Values:
+        mover, start = self._mover(given), self._anchored(given)
+        if self.spec.drive.name == "B":
+            return mover.to(given["B"], start).point
+        if self.spec.inputs:  # the temperature may have moved the anchor's B since
+            start = mover.to(start["cell_x"], start).point
+        return mover.onto({"H": mover.g.full(0), "B": mover.g.full(1)}, given["B"], start).point
+
+    def _ahead(self, given: Values, point: Values, heading: Value) -> Values:
+        step = AHEAD * self.spec.drive.nominal
+        return self._mover(given).to(point["cell_x"] + (heading < 0).choose(-step, step), point).point
+
+    def _stiffness(self, point: Values) -> Value:
+        """dH/dB."""
+        return point["cell_slope"] if self.spec.drive.name == "B" else 1 / point["cell_slope"]
+
+    def _static_field(self, given: Values) -> Values:
+        point = self._at_flux_density(given)
+        # A last step of Newton's takes out the search's tolerance, which would be noise in a solver's differences.
+        return {"H": point[self.keys["H"]] + (given["B"] - point[self.keys["B"]]) * self._stiffness(point)}
+
+    def _static_field_rate(self, given: Values) -> Values:
+        point = self._ahead(given, self._at_flux_density(given), given["heading"])
+        return {"H_rate": self._stiffness(point) * given["rate"]}
+
+    def _energy(self, given: Values) -> Values:
+        return {"w_loss": self._moved(given, given[self.spec.drive.name])["w_loss"]}
+
+    def _power(self, given: Values) -> Values:
+        here = self._moved(given, given[self.spec.drive.name])
+        there = self._ahead(given, here, given["rate"])
+        return {"p_loss": there["loss"] * abs(given["rate"] / (there[self.keys["B"]] - here[self.keys["B"]]))}
+
+    def _viscous_field(self, given: Values) -> Values:
+        """From one very short step that ends at B."""
+        assert self.spec.probe
+        g, dt = given["B"].builder, self.spec.probe
+        B, dB = given["B"], given["rate"] * dt
+        lags = _split(given["lags"], {memory_name(port): port.width for port in self._lags}) if self._lags else {}
+        point = self.cell.evaluate(B, dB, g.full(dt), self._mover(given).u, self._moved(given, B - dB) | lags)
+        results = {"H": point["cell_y"], "p_loss": point["loss"] * (1 / dt)}
+        if lags:
+            results["lag_rates"] = g.concat([point[key] - lags[key] for key in lags]) * (1 / dt)
+        return results
+
+
+def _split(row: Value, widths: Mapping[str, int]) -> Values:
+    ends = np.cumsum(list(widths.values())).tolist()
+    return {key: row[end - width : end] for (key, width), end in zip(widths.items(), ends, strict=True)}
+
+
+def _widen(graph: GraphProto) -> None:
+    """Compute all in float64: a network's float32 rounding would drown the differences that a solver takes."""
+    tensors = [*graph.initializer, *(each.t for node in graph.node for each in node.attribute if each.HasField("t"))]
+    for tensor in tensors:
+        if tensor.data_type == TensorProto.FLOAT:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(float), tensor.name))
+    for node in graph.node:
+        for attribute in node.attribute:
+            if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.FLOAT:
+                attribute.i = TensorProto.DOUBLE
+        for inner in subgraphs(node):
+            _widen(inner)

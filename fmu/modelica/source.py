@@ -1,0 +1,64 @@
+"""The C that travels inside a package, as the text of one `Include` annotation."""
+
+import re
+from collections.abc import Sequence
+
+from hystfmu.engines.c.emit import emit_c
+from hystfmu.engines.c.toolchain import INCLUDE
+from hystfmu.fmu.modelica.functions import Function
+
+# The functions that a solver calls all the time. OpenModelica compiles without optimisation, which suits the others.
+HOT = ("field", "energy", "field_rate", "power")
+_GCC_ONLY = "#if defined(__GNUC__) && !defined(__clang__)\n{}\n#endif"
+_OPTIMISE = _GCC_ONLY.format(
+    "#pragma GCC push_options\n"
+    '#pragma GCC optimize("O2", "tree-vectorize", "vect-cost-model=dynamic", "no-math-errno", "no-trapping-math")'
+)
+_AS_BEFORE = _GCC_ONLY.format("#pragma GCC pop_options")
+# GCC for Windows misaligns wide vectors, so there it gets narrow ones.
+_SETTINGS = "#define HYST_STATIC\n#ifdef _WIN32\n#define HYST_LEVEL 0\n#endif"
+
+
+def prototype(prefix: str, function: Function) -> str:
+    arguments = [f"const double *{key}" if size else f"double {key}" for key, size in function.arguments.items()]
+    arguments += [f"double *{key}" for key in function.results]
+    return f"static void {prefix}_{function.name}({', '.join(arguments)})"
+
+
+def source(prefix: str, functions: Sequence[Function]) -> str:
+    """All its names begin with `prefix`, since a tool puts the C of all packages into one file."""
+    hot, cold = ([each for each in functions if (each.name in HOT) == wanted] for wanted in (True, False))
+    parts = [
+        _OPTIMISE,
+        _SETTINGS,
+        _with_headers(_code(f"{prefix}_hot", prefix, hot)),
+        _AS_BEFORE,
+        re.sub("#include .*", "", _code(f"{prefix}_cold", prefix, cold)),
+    ]
+    return "\n".join([f"#ifndef {prefix}_INCLUDED", f"#define {prefix}_INCLUDED", *parts, "#endif"])
+
+
+def _code(table_prefix: str, prefix: str, functions: Sequence[Function]) -> str:
+    code = emit_c({f"{prefix}_{each.name}": each.graph for each in functions})
+    tables = set(re.findall(r"static const \w+ (\w+)\[", code))
+    code = re.sub(r"\w+", lambda word: f"{table_prefix}_{word[0]}" if word[0] in tables else word[0], code)
+    # Only the law itself pays for being compiled for each width of vectors.
+    code = re.sub(r"HYST_DISPATCHED(?!\(\w+_field\))", "HYST_PLAIN", code)
+    return "\n".join([code, *(_caller(prefix, each) for each in functions)])
+
+
+def _with_headers(code: str) -> str:
+    return re.sub(r'#include "(.*)"', lambda line: _with_headers((INCLUDE / line[1]).read_text("utf-8")), code)
+
+
+def _caller(prefix: str, function: Function) -> str:
+    lines, ends = [], {"u": 0, "out": 0}
+    for row, sizes in (("u", function.arguments), ("out", function.results)):
+        for key, size in sizes.items():
+            ours, theirs = f"{row} + {ends[row]}", key if size or row == "out" else f"&{key}"
+            to, origin = (ours, theirs) if row == "u" else (theirs, ours)
+            lines.append(f"memcpy({to}, {origin}, {size or 1} * sizeof(double));")
+            ends[row] += size or 1
+    lines.insert(len(function.arguments), f"hyst_select_{prefix}_{function.name}()(u, 0, out);")
+    body = "\n  ".join([f"double u[{ends['u']}], out[{ends['out']}];", *lines])
+    return f"{prototype(prefix, function)} {{\n  {body}\n}}"

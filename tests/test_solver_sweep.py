@@ -1,0 +1,133 @@
+"""Seeded circuits and solver settings in OpenModelica and ngspice: no stall, no failure and no wrong answer.
+
+The judge is the runtime: each limb's simulated B is replayed through it, and each winding must keep Faraday's law.
+HYSTFMU_SWEEP=300 runs that many circuits in each simulator, in place of the quick part.
+"""
+
+import os
+from functools import cache
+
+import numpy as np
+import pytest
+from simulators import Bench
+
+import hystfmu
+from hystfmu.spec import MU0
+
+# Each material with a typical frequency, its knee in T, and a core with its turns.
+MAINS, SWITCHING = {"area": 1e-3, "length": 0.3}, {"area": 80e-6, "length": 0.08}
+MATERIALS = {
+    "energy:NO20": (50.0, 1.4, MAINS, 200.0),
+    "dynamic:N87": (1e5, 0.3, SWITCHING, 10.0),
+    "energy:M330-50A": (50.0, 1.4, MAINS, 200.0),
+    "dynamic:N30": (1e5, 0.25, SWITCHING, 10.0),
+    "dynamic:NO20": (200.0, 1.4, MAINS, 200.0),
+}
+BRIDGE = "Capacitor plus 0 C\nResistor plus 0 R\n"
+CIRCUITS = {
+    "inductor": "core a 0\nSine s 0 V f angle\nResistor s a r",
+    "square": "core a 0\nSquare s 0 V f\nResistor s a r",
+    "open winding": "core a 0 b 0 c 0\nSine s 0 V f angle\nResistor s a r\nResistor b 0 R",
+    "rectifier": f"core a 0 b c\nSine s 0 V f angle\nResistor s a r\n{BRIDGE}"
+    + "".join(f"Diode {node} plus R\nDiode 0 {node} R\n" for node in "bc"),
+    "half wave": "core a 0 b 0\nSquare s 0 V f\nResistor s a r\nDiode b o R\nCapacitor o 0 C\nResistor o 0 R",
+    "current transformer": "core a 0 b 0\nCurrent a 0 I f\nDiode b o R\nResistor o 0 R\nResistor b 0 reset",
+    "three limbs": f"core a n b n c n d m e m g m\nResistor n 0 leak\nResistor m 0 leak\n{BRIDGE}"
+    + "".join(f"Sine {node} 0 V f {-2.094395102 * k}\n" for k, node in enumerate("abc"))
+    + "".join(f"Diode {node} plus R\nDiode 0 {node} R\n" for node in "deg"),
+}
+QUICK = {"modelica": (3, 13), "spice": (3, 5)}
+COUNT = int(os.environ.get("HYSTFMU_SWEEP", 0))
+
+
+@cache
+def bench(circuit, material):
+    _, _, core, turns = MATERIALS[material]
+    if circuit != "three limbs":
+        windings = CIRCUITS[circuit].split("\n")[0].count(" ") // 2
+        return Bench(material, CIRCUITS[circuit], **core, turns=[turns] * windings if windings > 1 else turns)
+    leakage = 1e-3 * 2000 * MU0 * turns**2 * core["area"] / core["length"]
+    network = {
+        "limb": [{"name": name, "nodes": ["low", "high"], "material": material, **core} for name in "ABC"],
+        "leakage": [{"nodes": ["high", "low"], "permeance": 20 * leakage / turns**2}],
+        "winding": [{"limb": name, "turns": turns, "leakage": leakage, "drive": "v"} for name in "ABCABC"],
+    }
+    return Bench(network, CIRCUITS[circuit], limbs=3)
+
+
+class Case:
+    def __init__(self, seed):
+        self.random = random = np.random.default_rng(seed)
+
+        def spread(low, high):
+            return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+        circuit = list(CIRCUITS)[seed % len(CIRCUITS)]
+        self.material = list(MATERIALS)[seed // len(CIRCUITS) % len(MATERIALS)]
+        self.bench = bench(circuit, self.material)
+        typical, knee, self.core, turns = MATERIALS[self.material]
+        f, count = typical * spread(0.5, 4), self.bench.windings
+        # Up to twice the knee, and twice that again where the source starts at its zero.
+        level = spread(0.1, 2) * knee
+        gap = float(random.choice([0, 1e-4, 3e-3])) * self.core["length"] if count < 3 else 0.0
+        L = MU0 * turns**2 * self.core["area"] / (self.core["length"] / 2000 + gap)
+        Z = 2 * np.pi * f * L
+        V, R = 2 * np.pi * f * turns * self.core["area"] * level, Z * spread(0.01, 3)
+        known = {
+            "f": f,
+            "V": V,
+            "I": V / R + V / Z,
+            "angle": random.uniform(0, np.pi),
+            "r": Z * spread(1e-4, 0.1),
+            "R": R,
+        }
+        known |= {"C": spread(0.3, 10) / (f * R), "leak": 1e3 * Z, "reset": R * spread(10, 300)}
+        self.settings = {key: value for key, value in known.items() if key in CIRCUITS[circuit].split()}
+        self.turns, self.resistance = np.full(count, turns), Z * np.array([spread(1e-4, 1e-2) for _ in range(count)])
+        self.parameters = {"resistance": self.resistance if count > 1 else self.resistance[0]}
+        self.T_degC, self.B_start = float(random.choice([25, 60, 90])), 0.0
+        self.parameters["T_degC"] = self.T_degC
+        self.leakage = np.zeros(count)
+        if self.bench.limbs:
+            self.leakage += self.bench.source["winding"][0]["leakage"]
+        else:
+            self.parameters["gap"] = gap
+            if count > 1:
+                self.leakage = self.parameters["leakage"] = np.full(count, L * spread(1e-5, 1e-2))
+        self.stop = 3 / f
+
+    def judge(self, result, tolerance):
+        dt = np.diff(result.t, prepend=0)
+        kept = dt > 1e-9 * self.stop
+        t = result.t[kept]
+        for k in range(result.B.shape[1]):
+            core = hystfmu.load(self.material, "B", T_degC=self.T_degC, warn=False)
+            trace = core.run(result.B[kept, k], np.diff(t, prepend=0), outputs=["H", "w_loss"])
+            assert np.abs(result.H[:, k]).max() == pytest.approx(np.abs(trace.H).max(), rel=tolerance)
+            assert result.w_loss[-1, k] == pytest.approx(trace.w_loss[-1], rel=2 * tolerance)
+        limbs = np.arange(self.bench.windings) % result.B.shape[1]
+        psi = self.turns * self.core["area"] * result.B[:, limbs] + self.leakage * result.i
+        emf = result.v - self.resistance * result.i
+        swept = np.cumsum(dt[1:, None] * (emf[1:] + emf[:-1]) / 2, axis=0)
+        assert np.abs(psi[1:] - psi[0] - swept).max() < 0.03 * np.ptp(psi)
+
+
+@pytest.mark.parametrize("seed", range(COUNT) if COUNT else QUICK["modelica"])
+def test_openmodelica(seed):
+    case = Case(seed)
+    solver, tolerance = case.random.choice(["dassl", "dassl", "ida", "cvode"]), case.random.choice([1e-5, 1e-6, 1e-8])
+    flags = f"-s={solver}", f"-tolerance={tolerance}"
+    print(case.material, flags, case.settings, case.parameters)
+    steps = int(case.random.choice([3000, 6001]))
+    case.judge(case.bench.modelica(case.stop, steps, case.settings, case.parameters, flags), 0.02)
+
+
+@pytest.mark.parametrize("seed", range(COUNT) if COUNT else QUICK["spice"])
+def test_ngspice(seed):
+    case = Case(seed)
+    options = f"method={case.random.choice(['trap', 'gear'])} reltol={case.random.choice([1e-3, 1e-3, 1e-4])}"
+    steps, start = int(case.random.choice([600, 1200, 3000])), case.random.choice(["", "uic"])
+    # An operating point would short a source that does not start at zero through the winding.
+    start = "uic" if "I" not in case.settings else start
+    print(case.material, options, steps, start, case.settings, case.parameters)
+    case.judge(case.bench.spice(case.stop, steps, case.settings, case.parameters, options, start), 0.03)
