@@ -22,7 +22,7 @@
     each(fmi2Instantiate) each(fmi2SetupExperiment) each(fmi2EnterInitializationMode)                        \
     each(fmi2ExitInitializationMode) each(fmi2EnterContinuousTimeMode) each(fmi2SetReal) each(fmi2GetReal)   \
     each(fmi2DoStep) each(fmi2GetContinuousStates) each(fmi2SetContinuousStates) each(fmi2GetDerivatives)    \
-    each(fmi2Terminate) each(fmi2FreeInstance)
+    each(fmi2SetTime) each(fmi2CompletedIntegratorStep) each(fmi2Terminate) each(fmi2FreeInstance)
 #define COMMON(name) fmi2##name
 #else
 #include "fmi3FunctionTypes.h"
@@ -30,7 +30,8 @@
     each(fmi3InstantiateCoSimulation) each(fmi3InstantiateModelExchange) each(fmi3EnterInitializationMode)       \
     each(fmi3ExitInitializationMode) each(fmi3EnterContinuousTimeMode) each(fmi3SetFloat64) each(fmi3GetFloat64) \
     each(fmi3DoStep) each(fmi3GetContinuousStates) each(fmi3SetContinuousStates)                                 \
-    each(fmi3GetContinuousStateDerivatives) each(fmi3Terminate) each(fmi3FreeInstance)
+    each(fmi3GetContinuousStateDerivatives) each(fmi3SetTime) each(fmi3CompletedIntegratorStep)                  \
+    each(fmi3Terminate) each(fmi3FreeInstance)
 #define COMMON(name) fmi3##name
 #endif
 

@@ -3,7 +3,8 @@
  *     fmu_speed LIBRARY TOKEN RESOURCES DRIVE_REFERENCE RESPONSE_REFERENCE ROWS_FILE CORES STATES DT SECONDS
  *
  * A row holds the drive of each core, then the continuous states. With no states it is one co-simulation step: set,
- * step, get. With them it is one Model Exchange evaluation: set the drive and the states, get derivatives and response.
+ * step, get. With them it is one step of Model Exchange: set time, drive and states, get derivatives and response,
+ * complete it.
  * Prints, in seconds: loading and instantiating, the best mean over the rows, and the 99.9th percentile of one row.
  */
 
@@ -26,10 +27,12 @@ static double now(void) {
 }
 
 static inline void advance(const double *row) {
+    if (states) call(&fmu, COMMON(SetTime), core, simulated += dt);
     set_values(&fmu, core, drive, row, cores);
     if (states) {
         call(&fmu, COMMON(SetContinuousStates), core, row + cores, states);
         get_rates(&fmu, core, result, states);
+        call(&fmu, COMMON(CompletedIntegratorStep), core, true, &(COMMON(Boolean)){0}, &(COMMON(Boolean)){0});
     } else {
         do_step(&fmu, core, simulated, dt);
         simulated += dt;

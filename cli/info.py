@@ -9,12 +9,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> None:
     from hystfmu.modelfile import read_model
+    from hystfmu.program.cell import CellGraph
     from hystfmu.program.compose import drives
+    from hystfmu.program.drives import Direct
+    from hystfmu.program.exchange import why_not
 
     model = read_model(args.model)
     spec, card = model.spec, model.card
     ports = {port.name: port for port in (spec.drive, spec.response, *spec.inputs, *spec.parameters)}
-    exports = "co-simulation FMU" + (", Model Exchange FMU, Modelica, SPICE" if spec.probe and spec.magnetic else "")
+    exports = ["co-simulation FMU"]
+    if not spec.samples and not why_not(Direct(CellGraph(model), spec.drive.name)):
+        exports += ["Model Exchange FMU", *(["Modelica"] if spec.magnetic else [])]
+    if spec.probe and spec.magnetic:
+        exports.append("SPICE")
     sections = {
         "Family": [spec.family],
         "Material": [card.material],
@@ -22,7 +29,7 @@ def execute(args: argparse.Namespace) -> None:
         "Credit": [card.credit],
         "Drives": [", ".join(drives(spec))],
         "Dimensions": [", ".join(map(str, sorted(model.specs)))] * (len(model.specs) > 1),
-        "Exports": [exports],
+        "Exports": [", ".join(exports)],
         "Ports": [f"{name}: {port.description}" for name, port in ports.items() if name in ("x", "y")],
         "Valid ranges": [
             f"{name}: {low:.4g} to {high:.4g} {spec.range_label(name)[1]}" for name, (low, high) in spec.ranges.items()

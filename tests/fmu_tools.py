@@ -95,7 +95,7 @@ class Fmu:
 def built(model=STEEL, **options):
     defaults = {"fmi": 2, "engine": "native", "drive": read_model(model).spec.drive.name}
     if options.get("drive") in ("v", "i"):
-        defaults |= {"turns": 10.0, "area": 1e-4, "length": 0.1}
+        defaults |= {"turns": 10.0} | ({} if "shape" in options else {"area": 1e-4, "length": 0.1})
     return _built(model, tuple(sorted((defaults | options).items())))
 
 

@@ -49,12 +49,15 @@ def random_steps(seed, table, steps):
     dt = 10 ** random.uniform(-9, -1, steps)
     swings = random.normal(size=(steps, len(table["winding"]))) * 10 ** random.uniform(-5, 0.5, (steps, 1))
     swings *= random.random((steps, 1)) < 0.9
-    columns = []
-    for winding, swing in zip(table["winding"], swings.T, strict=True):
-        limb = table["limb"][int(winding["limb"][4:]) - 1]
-        by_voltage = winding["turns"] * limb["area"] / dt
-        columns.append(swing * (by_voltage if winding["drive"] == "v" else 3e4 * limb["length"] / winding["turns"]))
-    return np.column_stack(columns), dt
+    return swings * drive_sizes(table, dt[:, None], 3e4), dt
+
+
+def drive_sizes(table, dt, H):
+    """For each winding, the voltage that moves its limb by 1 T in `dt`, or the current that gives it this H."""
+    limbs = [table["limb"][int(winding["limb"][4:]) - 1] for winding in table["winding"]]
+    turns, by_voltage = np.array([[winding["turns"], winding["drive"] == "v"] for winding in table["winding"]]).T
+    area, length = np.array([[limb["area"], limb["length"]] for limb in limbs]).T
+    return np.where(by_voltage, turns * area / dt, H * length / turns)
 
 
 def node_imbalance(table, trace):

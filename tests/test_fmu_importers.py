@@ -1,5 +1,6 @@
-"""Importers other than FMPy: OpenModelica in Model Exchange, and libcosimpy in co-simulation."""
+"""Importers other than FMPy: OpenModelica and PyFMI in Model Exchange, and libcosimpy in co-simulation."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -25,7 +26,7 @@ loadString("model Circuit
   parameter Real peak = 1, frequency = 1, angle = 0;
   coil_me_FMU coil;
 equation
-  coil.v = peak*sin(6.283185307179586*frequency*time + angle);
+  coil.v = peak*sin(6.283185307179586*frequency*time + angle){resistor};
   coil.T_degC = 25;
 end Circuit;");
 buildModel(Circuit, stopTime={stop}, numberOfIntervals=600, outputFormat="csv", variableFilter="coil.(i|B|w_loss)");
@@ -33,11 +34,12 @@ getErrorString();
 """
 
 
-def circuit(folder, model, frequency, periods, **options):
+def circuit(folder, model, frequency, periods, resistor=0.0, **options):
     """A function that runs the FMU in DASSL on a sine, and returns its results beside the runtime's."""
     omc = needs("omc")
     build_fmu(model, folder / "coil.fmu", drive="v", **MAINS | {"resistance": 0.0}, **options)
-    (folder / "build.mos").write_text(SCRIPT.format(stop=periods / frequency))
+    drop = f" - {resistor}*coil.i" if resistor else ""
+    (folder / "build.mos").write_text(SCRIPT.format(stop=periods / frequency, resistor=drop))
     assert "Error" not in run(omc, "build.mos", cwd=folder)
 
     def simulate(peak, angle, **parameters):
@@ -48,7 +50,8 @@ def circuit(folder, model, frequency, periods, **options):
         table = np.genfromtxt(folder / "Circuit_res.csv", delimiter=",", names=True)
         dt = periods / frequency / 30_000
         volts = peak * np.sin(2 * np.pi * frequency * dt * (np.arange(30_000) + 0.5) + angle)
-        return table[:601], hystfmu.load(model, drive="v", **parameters).run(volts, dt)
+        parameters["resistance"] += resistor
+        return table[:601], hystfmu.load(model, drive="v", warn=False, **parameters).run(volts, dt)
 
     return simulate
 
@@ -75,6 +78,11 @@ def test_openmodelica_simulates_an_rl_circuit(steel):
     assert_agreement(*steel(80.0, 1.0, **MAINS | {"gap": 5e-4, "resistance": 30.0}))
 
 
+@pytest.mark.parametrize(("model", "f", "coil"), [(STEEL, 50.0, MAINS), (FERRITE, 1e5, CHOKE)])
+def test_openmodelica_closes_a_loop_through_a_series_resistor(tmp_path, model, f, coil):
+    assert_agreement(*circuit(tmp_path, model, f, 2, resistor=10.0)(70.0, 1.0, **coil))
+
+
 def test_openmodelica_runs_the_onnxruntime_fmu(tmp_path):
     simulate = circuit(tmp_path, STEEL, 50.0, 0.1, engine="onnxruntime")
     assert_agreement(*simulate(600.0, 0.0, **MAINS, B_start=0.25))
@@ -84,6 +92,24 @@ def test_openmodelica_converges_on_a_ferrite(tmp_path):
     simulate = circuit(tmp_path, FERRITE, 1e5, 3)
     assert_agreement(*simulate(60.0, 1.5, **CHOKE))
     assert_agreement(*simulate(110.0, 0.0, **CHOKE | {"gap": 0.0, "B_start": 0.02}))
+
+
+PYFMI = """
+import sys
+import numpy as np
+from pyfmi import load_fmu
+
+drive = "B", lambda time: np.array([0.1 * np.sin(2e5 * np.pi * time)])
+print("loss", load_fmu(sys.argv[1], kind="ME").simulate(final_time=2e-5, input=drive)["w_loss"][-1])
+"""
+
+
+@pytest.mark.parametrize("fmi", [2, 3])
+def test_pyfmi_agrees_in_model_exchange(fmi, tmp_path):
+    python = os.environ.get("HYSTFMU_PYFMI") or missing("HYSTFMU_PYFMI does not name a Python that has PyFMI")
+    loss = run(python, "-c", PYFMI, built(FERRITE, fmi=fmi).path, cwd=tmp_path).split()[-1]
+    B = 0.1 * np.sin(2 * np.pi * np.arange(1, 4001) / 2000)
+    assert float(loss) == pytest.approx(hystfmu.load(FERRITE, warn=False).run(B, 5e-9).w_loss[-1], rel=0.01)
 
 
 COSIM = """

@@ -1,7 +1,6 @@
 """A model file's cell, as calls inside a graph under construction."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from onnx import FunctionProto, GraphProto, ValueInfoProto, checker, numpy_helper
 
@@ -41,25 +40,6 @@ def _checked_body(model: ModelFile, dimensions: int) -> GraphProto | FunctionPro
     if not fits:
         raise ModelError(f"{model.name} is damaged: its graph lacks the ports that its description gives")
     return body
-
-
-@dataclass(frozen=True)
-class Tangent:
-    """A rate-independent cell's response as a line, in the direction of the probe `dx`. `y` is its value at x."""
-
-    y: Value
-    slope: Value
-    dx: Value
-
-
-@dataclass(frozen=True)
-class Rates:
-    """The cell as a differential equation, at one instant."""
-
-    y: Value
-    memory: Values
-    p_loss: Value
-    tangent: Tangent | None
 
 
 class CellGraph:
@@ -140,30 +120,3 @@ class CellGraph:
                 resolved = abs(dx) > 1e-9 * self.spec.drive.nominal
                 point["cell_slope"] = resolved.choose((point["cell_y"] - start["cell_y"]) / dx, start["cell_slope"])
         return point | {"cell_x": x}
-
-    def response(self, x: Value, u: Values, memory: Values) -> Value:
-        """What a rate-independent cell gives at `x`, from this memory."""
-        still = x.builder.full(0)
-        return self.evaluate(x, still, still, u, memory)["cell_y"]
-
-    def rates(self, x: Value, rate: Value, u: Values, memory: Values) -> Rates:
-        """The differential equation that the step solves, from one probe step at this rate of the drive.
-
-        A rate-independent cell is probed by a fixed distance, which rounds off its switching just enough for a
-        variable-step solver, and pulls back a memory that the solver's error has moved. Only it has a `tangent`.
-        """
-        g, probe = x.builder, self.spec.probe
-        assert probe is not None
-        if self.spec.rate_dependent:
-            dx, dt, per_second = rate * probe, g.full(probe), g.full(1 / probe)
-        else:
-            distance = probe + 2e-3 * abs(x)  # grows as a solver's absolute error does
-            dx, dt, per_second = (rate < 0).choose(-distance, distance), g.full(0), abs(rate) / distance
-        moved = self.evaluate(x + dx, dx, dt, u, memory)
-        derivatives = {key: (moved[key] - memory[key]) * per_second for key in map(memory_name, self.spec.states)}
-        p_loss = moved["loss"] * per_second if self.has_loss else g.full(0)
-        if self.spec.rate_dependent:
-            return Rates(moved["cell_y"], derivatives, p_loss, None)
-        # Over the probe's second half: at x itself all that slips sits on a kink, where a solver's Jacobian is wrong.
-        slope = 2 * (moved["cell_y"] - self.response(x + 0.5 * dx, u, memory)) / dx
-        return Rates(self.response(x, u, memory), derivatives, p_loss, Tangent(moved["cell_y"] - slope * dx, slope, dx))

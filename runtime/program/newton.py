@@ -91,6 +91,8 @@ class NetworkSearch:
         first = {f"flux {n}": g.full(0) for n in self.loops}
         first |= {f"i {w}": windings.currents[w] for w in windings.free}
         first |= {f"H {k}": tangent.H for k, tangent in tangents.items()}
+        if not self.movers:
+            return self._solve_linear(first)
         blanks = {k: mover.blank(self.starts[k]) for k, mover in self.movers.items()}
         carried = first | _packed(tangents) | _trial_values(first, blanks) | self._new_search()
         carried |= {"best": g.full(UNBOUNDED), "turn": g.full(0), "found": g.full(0)}
@@ -103,6 +105,12 @@ class NetworkSearch:
             end["found"] > 0,
             end["turn"],
         )
+
+    def _solve_linear(self, first: Values) -> Solution:
+        """With no material, one Newton step is exact."""
+        end = {key: first[key] + change for key, change in self._newton_step(first, {}).items()}
+        currents = [end.get(f"i {w}", current) for w, current in enumerate(self.windings.currents)]
+        return Solution([end[f"flux {n}"] for n in self.loops], currents, {}, {}, self.g.full(1) > 0, self.g.full(0))
 
     def _new_search(self) -> Values:
         bracket = {"share": 1, "low": 0, "high": 1, "at low": -1, "at high": UNBOUNDED}
@@ -172,7 +180,7 @@ class NetworkSearch:
         moves = {k: self._move(k, trial[f"H {k}"], B[k]) for k in self.movers}
         tangents = {k: self._tangent(k, moved.point, last[k]) for k, moved in moves.items()}
         errors = (self._error(k, trial[f"H {k}"], B[k], tangents[k], now["turn"]) for k in moves)
-        error = reduce(lambda one, other: one + other, errors, 0 * share)
+        error = total(errors)
         found = reduce(lambda so_far, moved: so_far & moved.reached, moves.values(), error <= 1) | (now["found"] > 0)
         going = ~found & error.finite()
 

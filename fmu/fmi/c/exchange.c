@@ -30,9 +30,9 @@ static bool set_states(Instance *m, const double states[], size_t n) {
     }
     /* The standard has the FMU alone compute the initial states, but importers hand them back early. */
     if (m->phase == INITIALISING) return true;
-    for (size_t k = 0; k < n; k++) m->states[k] = states[k];
+    m->stale |= memcmp(m->states, states, n * sizeof *states) != 0;
+    memcpy(m->states, states, n * sizeof *states);
     m->phase = INTEGRATING;
-    m->stale = true;
     return true;
 }
 

@@ -63,16 +63,20 @@ static inline bool check_settable(const Instance *m, const Variable *variable) {
 }
 
 static inline void write_values(Instance *m, const uint32_t references[], size_t n, const double values[]) {
+    bool changed = !m->exchange || m->feeding.since != m->time;
     for (size_t k = 0; k < n; k++) {
         const Variable *variable = &VARIABLES[references[k]];
         double *target = address(m, variable);
         if (value_count(variable) == 1) {
+            changed |= *target != *values;
             *target = *values++;
             continue;
         }
         for (size_t j = 0; j < value_count(variable); j++) target[element(variable, j)] = *values++;
+        changed = true;
     }
-    m->stale = m->feeding.fresh = true;
+    /* A solver of algebraic loops sets the same values again and again. */
+    if (changed) m->stale = m->feeding.fresh = true;
 }
 
 /* OpenModelica sets parameters only after initialisation, just before it asks for the first states. */
