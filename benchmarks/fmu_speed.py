@@ -22,7 +22,7 @@ from hystfmu.fmu import build_fmu
 from hystfmu.fmu.fmi.build import FMI_HEADERS
 from hystfmu.modelfile import read_model
 from hystfmu.program.compose import Program, compose
-from hystfmu.program.layout import LINKED_FLUX
+from hystfmu.program.exchange import LINKED_FLUX
 
 SECONDS = 0.05
 ROUNDS = 3

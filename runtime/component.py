@@ -10,7 +10,7 @@ import numpy as np
 from hystfmu.circuit.checks import check_gap, check_metres, check_values
 from hystfmu.circuit.fringing import ROUND_POST, gap_for, ideal_length
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import PARAMETERS
+from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS
 from hystfmu.circuit.reading import Declaration, is_network, read_network
 from hystfmu.circuit.shapes import LARGEST_STACK, find_shape
 from hystfmu.circuit.wound import ROUND_LEGS, poles_of, poles_values
@@ -103,6 +103,7 @@ def _network(network: Network, batch: int | None, options: Mapping[str, Any]) ->
 def _wound_core(
     model: ModelFile, drive: str, batch: int | None, engine: str | None, options: dict[str, Any]
 ) -> Component:
+    options = {name: value for name, value in options.items() if value is not None or name not in CATALOGUE_OPTIONS}
     if len(ways := [name for name in GAP_OPTIONS if name in options]) > 1:
         raise InputError(f"{' and '.join(ways)} each set the gap: give only one of them")
     windings = count_windings(options, batch)

@@ -106,6 +106,17 @@ def test_inputs_that_are_held_over_several_steps_give_the_loss_of_the_smooth_sig
     assert_close(H[4:], expected.H.repeat(5), 1e-6)
 
 
+def test_a_square_field_keeps_its_edges():
+    H = np.tile([30.0, -30.0], 2).repeat(100)
+    expected = hystfmu.load(FERRITE, "H", warn=False).run(H, 5e-8)
+    with built(FERRITE, drive="H").start(exchange=True) as core:
+        for step, (value, B) in enumerate(zip(H, expected.B, strict=True), 1):
+            core.raw.setTime(step * 5e-8)
+            core["H"] = value
+            core.raw.completedIntegratorStep()
+            assert core["B"] == pytest.approx(B, abs=1e-6)
+
+
 def test_a_trapezoid_rests_between_its_ramps():
     B = 0.1 * np.clip(2 * np.sin(2 * np.pi * np.arange(1, 81) / 40), -1, 1)
     expected = hystfmu.load(FERRITE, warn=False).run(B, 2.5e-7)

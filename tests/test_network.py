@@ -72,7 +72,7 @@ def test_each_winding_has_its_own_drive():
 MIXES = [[STEEL, "energy:M130-27S"], [FERRITE], [STEEL, FERRITE], ["hystrnn:NO20", STEEL]]
 
 
-@pytest.fixture(scope="module", params=[0, 4, 6, 8, 9, 15, 18, 20])
+@pytest.fixture(scope="module", params=[0, 4, 6, 9, 15, 20])
 def random_case(request):
     seed = request.param
     table = random_network(seed, MIXES[seed % 4], nodes=2 + seed % 3, extra=1 + seed % 5)

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from hystfmu.fmu.fmi.interface import Interface, Kind
-from hystfmu.program.layout import LINKED_FLUX, TOO_LONG
+from hystfmu.program.layout import TOO_LONG
 
 MAIN_SOURCE = "all.c"
 
@@ -82,7 +82,7 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
         "SLOPE_COLUMN": layout["slope"].offset,
         "TOO_LONG_COLUMN": layout[TOO_LONG].offset if interface.exchange else 0,
         "TYPICAL_PERIOD": layout.period,
-        "HAS_FLUX_STATES": any(state.name.startswith(LINKED_FLUX) for state in states),
+        "NEEDS_DRIVE_RATE": any(slot.role == "derivative" for slot in layout.u),
         "HAS_RATES": interface.exchange,
         "NO_RATES": interface.no_exchange,
         "STATE_COUNT": len(columns),

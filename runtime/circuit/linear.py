@@ -79,7 +79,7 @@ class LinearCircuit:
         lower = self._lower
         for k in range(self._size):
             if k == self._loops:
-                lower |= {(row, row): lower[row, row] * (1 + PIVOT_MARGIN) for row in range(k, self._size)}
+                lower |= {(row, row): lower[row, row] + PIVOT_MARGIN * lower[row, row] for row in range(k, self._size)}
             self._inverse_pivots.append(1 / lower.pop((k, k)))
             below = {row: lower[row, k] for row in range(k + 1, self._size) if (row, k) in lower}
             for row in below:

@@ -7,11 +7,12 @@ the accepted record. The solver integrates such a drive too, but only so that it
 
 from hystfmu.compiler.builder import Value, Values, either
 from hystfmu.program.drives import Direct, Drive, Stepped
-from hystfmu.program.layout import LINKED_FLUX, TOO_LONG
+from hystfmu.program.layout import TOO_LONG
 from hystfmu.program.network import NetworkDrive
 from hystfmu.program.slots import Slots
 from hystfmu.spec import Port
 
+LINKED_FLUX = "linked_flux"
 # A drive of a hundredth of its nominal value still paces a solver whose absolute tolerance is meant for sizes of 1.
 PACING = 100.0
 # In T. An overshoot under the first is harmless, and only a solver that has blown up reaches the second.

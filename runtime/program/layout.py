@@ -25,8 +25,6 @@ Role = Literal["dt", "drive", "input", "derivative", "parameter", "switch", "fau
 STOP_OUTSIDE, OUTSIDE = "stop_outside", "is outside the range that the data cover"
 # This slot is 1 after a step of Model Exchange that the FMU must not accept.
 TOO_LONG = "too_long"
-# How the continuous state of a winding under a voltage is named.
-LINKED_FLUX = "linked_flux"
 
 
 def limb_suffix(number: int) -> str:

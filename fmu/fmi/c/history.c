@@ -33,10 +33,10 @@ static inline bool same_inputs(const Accepted *record, const double u[]) {
     return true;
 }
 
-/* Inputs that change in single steps, and stand still in between, are samples of a smooth signal. A jump from one to
- * the next then takes all the time since the last jump, not just the solver's last step. */
+/* A drive whose rate the model needs cannot jump. If it changes in single steps and stands still in between, those are
+ * samples of a smooth signal: the move from one to the next takes all the time between them, not the last step's. */
 static inline bool is_held_sample(const Accepted *record, const double u[]) {
-    return !HAS_FLUX_STATES && record->moves < 2 && !record->resting && same_inputs(record, u);
+    return NEEDS_DRIVE_RATE && record->moves < 2 && !record->resting && same_inputs(record, u);
 }
 
 /* Adds a record, in place of any at its time or later. */

@@ -151,7 +151,7 @@ static inline bool prepare_trial(Instance *m) {
     const Accepted *from = &m->history.records[count - 1];
     *dt = m->time - from->time;
     /* While a sample is held, so are its outputs, unless it outlasts the sample before it. */
-    if (count > 1 && is_held_sample(from, m->rows.u) && *dt < 1.5 * (from->time - from[-1].time)) {
+    if (count > 1 && is_held_sample(from, m->rows.u) && *dt < 1.001 * (from->time - from[-1].time)) {
         *dt = from->time - from[-1].time;
         from--;
     }
@@ -165,7 +165,7 @@ static inline bool evaluate_rates(Instance *m) {
     const double drive = u[DRIVE_COLUMN];
     if (m->feeding.fresh) m->feeding.since = m->time;
     m->feeding.fresh = false;
-#ifdef DRIVE_RATE_COLUMN
+#if NEEDS_DRIVE_RATE
     u[DRIVE_COLUMN] += u[DRIVE_RATE_COLUMN] * (m->time - m->feeding.since);
 #endif
     bool fine = prepare_trial(m);
