@@ -1,6 +1,7 @@
 """The `hystfmu` command. Each subcommand is a module with `configure` and `execute`, which imports lazily."""
 
 import argparse
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):  # cards hold symbols that a Windows pipe's code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # as the command, and not inside another program
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that unfinished files are removed
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", OutOfRangeWarning)

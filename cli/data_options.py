@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import fields
 from typing import Any
 
-from hystfmu.training.data_options import DataOptions, flag
+from hystfmu.training.data_options import SINGLE_VALUES, DataOptions, flag
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -38,7 +38,9 @@ def add_data_options(parser: argparse.ArgumentParser, only: Collection[str] = ()
     for each in fields(DataOptions):
         if each.metadata and (not only or each.name in only):
             traits = {key: each.metadata[key] for key in ("type", "metavar", "help")}
-            groups[each.metadata["group"]].add_argument(flag(each.name), dest=f"data_{each.name}", **traits)
+            groups[each.metadata["group"]].add_argument(
+                flag(each.name), dest=f"data_{each.name}", action="append", **traits
+            )
     for name, group, kind, metavar, text in _REPEATED:
         if not only or group == "columns":
             option, about = flag(name.removesuffix("_points")), f"{text}; may be repeated"
@@ -50,4 +52,5 @@ def add_data_options(parser: argparse.ArgumentParser, only: Collection[str] = ()
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
     given = {each.name: getattr(args, f"data_{each.name}", None) for each in fields(DataOptions)}
     pairs = {name: dict(given[name] or ()) for name in ("unit", "scale", "where")}
+    pairs |= {name: values[0] for name in SINGLE_VALUES if len(values := given[name] or []) == 1}
     return {name: value for name, value in given.items() if value is not None} | pairs

@@ -12,6 +12,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, help="the CSV file to write")
     parser.add_argument("--outputs", type=lambda text: text.split(","), metavar="A,B", help="write only these")
     parser.add_argument("--engine", choices=("native", "onnxruntime"), help="default: native")
+    parser.add_argument(
+        "--means", action="store_true", help="v is the mean over each step, and not a sample at its end"
+    )
     add_data_options(parser, only=("x", "t", "sheet", "decimal", "dt"))
     add_model_options(parser)
 
@@ -21,5 +24,7 @@ def execute(args: argparse.Namespace) -> None:
     from hystfmu.training.data_options import DataOptions
 
     table, core = DataOptions(**data_options(args)), model_options(args)
-    rows = run_table(args.model, args.input, args.output, table, args.outputs, engine=args.engine, **core)
-    print(f"Wrote {args.output} ({rows:,} rows)")
+    summary = run_table(
+        args.model, args.input, args.output, table, args.outputs, args.means, engine=args.engine, **core
+    )
+    print(f"Wrote {args.output} ({summary.rows:,} rows)", *summary.notes, sep="\n  ")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,20 @@ from hystfmu.training.data_options import DataOptions
 from hystfmu.training.readers import units
 from hystfmu.training.readers.containers import is_text, read_tables
 from hystfmu.training.readers.curves import evenly_timed
+from hystfmu.training.readers.reshaping import with_one_time
 from hystfmu.training.readers.table import Column, Table, check_told
-from hystfmu.training.readers.text import text_blocks
+from hystfmu.training.readers.text import read_text, text_blocks
 
 _STEPS_AT_ONCE = 250_000
 _POWERS = ("p_loss", "p_loss_avg", "P_loss", "P_copper")
+
+
+@dataclass
+class Summary:
+    """`notes` say what was assumed or left out, and give the mean loss."""
+
+    rows: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
 def run_table(
@@ -33,18 +43,19 @@ def run_table(
     output: StrPath,
     options: DataOptions,
     outputs: Sequence[str] | None = None,
+    means: bool = False,
     **load_options: Any,
-) -> int:
-    """Write the time, the drive and the outputs at each row of `source` as CSV. Returns the number of rows.
+) -> Summary:
+    """Write the time, the drive and the outputs at each row of `source` as CSV.
 
     `options.x` names the drive's column where its heading does not. The first row is the start: the core is taken
-    there slowly.
+    there slowly. A voltage is taken to be sampled at each row's time, or with `means` to be the mean since the last.
     """
     path, target = Path(source), check_writable(output)
     if target.suffix.lower() != ".csv" or target.resolve() == path.resolve():
         raise InputError(f"the output {target} must end in .csv, and must not be the input")
     file = read_source(model)
-    blocks = text_blocks(path, options) if is_text(path) else iter([_only_table(path, options)])
+    blocks = _blocks(path, options)
     first = next(blocks)
     first.check_chosen()
     check_told([first])
@@ -60,13 +71,36 @@ def run_table(
         raise InputError(f"{path} has no time. Name its column with --t, or give the step with --dt")
     names = [drive, *(name for name in outputs or _default_outputs(core, timed) if name != drive)]
 
-    count = 0
+    summary = Summary()
     with replacing(target) as scratch, scratch.open("wb") as stream:
-        for columns in _step_through(core, chain([first], blocks), names, timed):
+        for columns in _step_through(core, chain([first], blocks), names, timed, means, summary.notes):
             frame = pl.DataFrame(columns)
-            frame.write_csv(stream, include_header=not count)
-            count += len(frame)
-    return count
+            frame.write_csv(stream, include_header=not summary.rows)
+            summary.rows += len(frame)
+    summary.notes[:0] = [*first.notes(), *_held_inputs(core, first, load_options)]
+    return summary
+
+
+def _blocks(path: Path, options: DataOptions) -> Iterator[Table]:
+    if not is_text(path):
+        yield with_one_time(_only_table(path, options))
+        return
+    for number, block in enumerate(map(with_one_time, text_blocks(path, options))):
+        if block.resampled:  # signals with times of their own can only be lined up as a whole
+            if number:
+                raise block.error(None, "the signals' times part here. Export them with one time")
+            yield with_one_time(read_text(path, options))
+            return
+        yield block
+
+
+def _held_inputs(core: Core, table: Table, given: Mapping[str, Any]) -> list[str]:
+    """A note for a temperature that the model depends on, and that nobody gave."""
+    materials = core.source.materials.values() if isinstance(core.source, Network) else [core.source]
+    matters = any(port.name == "T_degC" for material in materials for port in material.spec.inputs)
+    if not matters or "T_degC" in given or table.find("T_degC"):
+        return []
+    return [f"The core was held at {core.T_degC:g} °C. For another, give --T-degC or a column T_degC."]
 
 
 def _only_table(path: Path, options: DataOptions) -> Table:
@@ -140,19 +174,49 @@ def _signals(core: Core, table: Table) -> dict[str, Array]:
     return signals
 
 
-def _start(core: Core, table: Table, first: dict[str, Any]) -> None:
+def _first_currents(core: Core, table: Table) -> Any:
+    """The windings' currents in the first row of a record of their voltages, where they are to set the bias."""
+    if core.drive != "v" or np.any(core.parameters.get("B_start", 0)):
+        return None
+    port = core.layout["i"].port
+    if not port.size and sum(column.quantity == "i" for column in table.columns) > 1:
+        return None
+    columns = _columns(table, port, False)
+    return _values(table, port, columns)[0] if columns else None
+
+
+def _start(core: Core, table: Table, first: dict[str, Any], notes: list[str]) -> None:
     """Take the core slowly to its first drive, and count the losses from there. A voltage has had no time to act."""
-    drive = first.pop(core.drive)
+    drive, currents = first.pop(core.drive), _first_currents(core, table)
     try:
         for name, value in first.items():
             setattr(core, name, value)
         core.reset(drive)
+        if currents is not None and np.any(currents):
+            biased = core.twin("i")
+            biased.reset(currents)
+            core.adopt(biased.state)
+            notes.append(f"The core starts at the flux of the first row's current, {np.round(currents, 6)} A.")
     except InputError as error:
         raise table.error(0, str(error)) from error
 
 
-def _step_through(core: Core, tables: Iterator[Table], names: list[str], timed: bool) -> Iterator[dict[str, Array]]:
-    count, last = 0, -np.inf
+def _mean_loss(core: Core, duration: float) -> list[str]:
+    outputs = {slot.name for slot in core.layout.s}
+    if not (duration > 0 and "w_loss" in outputs):
+        return []
+    if isinstance(core.source, Network):
+        by_limb = ", ".join(f"{loss / duration / 1e3:.4g}" for loss in np.ravel(core.w_loss))
+        return [f"The mean loss of each limb over the whole record is {by_limb} kW/m³."]
+    density = core.w_loss / duration
+    whole = f", or {density * core.area * core.length:.4g} W" if "area" in core.parameters else ""
+    return [f"The mean loss over the whole record is {density / 1e3:.4g} kW/m³{whole}."]
+
+
+def _step_through(
+    core: Core, tables: Iterator[Table], names: list[str], timed: bool, means: bool, notes: list[str]
+) -> Iterator[dict[str, Array]]:
+    count, last, duration, last_drive = 0, -np.inf, 0.0, None
     for table in tables:
         signals = _signals(core, table)
         t = table.times(after=last, may_rest=True)
@@ -160,7 +224,10 @@ def _step_through(core: Core, tables: Iterator[Table], names: list[str], timed: 
             t = evenly_timed(len(table), table.options.dt or 0.0, count)
         dt = np.diff(t, prepend=last if count else t[0])
         if not count:
-            _start(core, table, {name: values[0] for name, values in signals.items()})
+            _start(core, table, {name: values[0] for name, values in signals.items()}, notes)
+        drive = signals[core.drive]
+        if core.drive == "v" and not means:
+            signals["v"] = (drive + np.concatenate([drive[:1] if last_drive is None else last_drive, drive[:-1]])) / 2
         for begin in range(0, len(table), _STEPS_AT_ONCE):
             part = slice(begin, begin + _STEPS_AT_ONCE)
             inputs = {name: values[part] for name, values in signals.items()}
@@ -170,8 +237,10 @@ def _step_through(core: Core, tables: Iterator[Table], names: list[str], timed: 
                 if step := re.search(r"(?<=\()step (\d+), ", str(error)):
                     raise table.error(begin + int(step[1]), str(error).replace(step[0], "")) from error
                 raise
-            yield ({"t [s]": t[part]} if timed else {}) | _headed(trace.ports, trace.values)
-        count, last = count + len(table), t[-1]
+            values = dict(trace.values) | {core.drive: drive[part]}
+            yield ({"t [s]": t[part]} if timed else {}) | _headed(trace.ports, values)
+        count, last, duration, last_drive = count + len(table), t[-1], duration + dt.sum(), drive[-1:]
+    notes += _mean_loss(core, duration if timed else 0.0)
 
 
 def _headed(ports: Mapping[str, Port], values: Mapping[str, Array]) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import numpy as np
 import polars as pl
@@ -36,7 +37,7 @@ def test_a_long_file_is_one_unbroken_run(run):
 
 def test_the_drive_follows_from_the_columns(run):
     v = 40 * np.cos(np.arange(400) * np.pi / 100)
-    out = run({"Voltage [V]": v}, "--dt", "1e-4", *(f"--{name}={value}" for name, value in WINDING.items()))
+    out = run({"Voltage [V]": v}, "--dt", "1e-4", "--means", *(f"--{name}={value}" for name, value in WINDING.items()))
     trace = hystfmu.load(MODEL, "v", **WINDING).run(v, np.r_[0, np.full(399, 1e-4)])
     np.testing.assert_allclose(out["i [A]"], trace.i, atol=1e-9)
 
@@ -85,3 +86,72 @@ def test_record_may_start_with_current_in_any_winding(run, model):
     core = hystfmu.load(model, "i", turns=[10, 3], leakage=1e-6, area=1e-4, length=0.1, gap=1e-5)
     core.step([0.3, -0.1], 10.0)
     assert (out["B [T]"][0], out["v1 [V]"][0], out["w_loss [J/m3]"][0]) == (pytest.approx(core.B, rel=1e-4), 0, 0)
+
+
+CHOKE = ["--turns", "20", "--area", "1e-4", "--length", "0.1", "--gap", "5e-4"]
+
+
+def test_samples_of_a_voltage_are_joined_by_straight_lines(run):
+    t, v = np.tile([0, 3, 3.001, 9.999], 3) + np.repeat([0, 10, 20], 4), np.tile([100, 90, -40.0, -41], 3)
+    out = run({"t [us]": t, "v [V]": v}, *CHOKE, model="dynamic:N87")
+    assert out["B [T]"][-1] == pytest.approx(np.trapezoid(v, t * 1e-6) / 20e-4)
+    assert out["v [V]"].to_list() == v.tolist()
+
+
+def test_a_steady_state_starts_at_its_current_and_the_summary_says_what_was_assumed(run, capsys):
+    t = np.arange(401) * 1e-7
+    columns = {"t [s]": t, "v [V]": 60 * np.cos(2e5 * np.pi * t), "i [A]": np.full(401, 4.0), "Tcore": np.full(401, 90)}
+    out = run(columns, "--drive", "v", *CHOKE, model="dynamic:N87")
+    assert out["i [A]"][0] == pytest.approx(4.0, rel=0.02) and out["B [T]"].min() > 0.1
+    said = capsys.readouterr().out
+    assert "not used: Tcore" in said and "held at 25 °C" in said
+    assert f"{out['w_loss [J/m3]'][-1] / t[-1] / 1e3:.4g} kW/m³" in said
+
+
+TIME = np.arange(11) * 1e-3
+CURRENT = 0.2 * np.sin(100 * np.pi * TIME)
+
+
+def as_text(header, *columns, separator=","):
+    return "\n".join([header, *(separator.join(map(str, row)) for row in zip(*columns, strict=True))]).encode() + b"\n"
+
+
+def as_raw(command, form):
+    names = "\t0\ttime\ttime\n\t1\tV(a)\tvoltage\n\t2\tI(L1)\tdevice_current\n"
+    header = f"Title: t\nFlags: real\nNo. Variables: 3\nNo. Points: 11\nCommand: {command}\nVariables:\n{names}"
+    if not form:
+        return as_text(f"{header}Values:", range(11), TIME, 9 * TIME, CURRENT, separator="\n\t")
+    records = np.rec.fromarrays([TIME, 9 * TIME, CURRENT], formats=["<f8", form, form])
+    return f"{header}Binary:\n".encode("utf-16-le" if form == "<f4" else "ascii") + records.tobytes()
+
+
+EXPORTS = {
+    "comma.csv": (as_text("time,V(a,b),I(L1),I(L2)", TIME, TIME, CURRENT, 5 * CURRENT), "I(L1)"),
+    "tabs.txt": (as_text("time\tV(n1)\tI(L1)", TIME, TIME, CURRENT, separator="\t"), "I(L1)"),
+    "clocks.csv": (as_text("Time [s],W - Current [A],Time [s],W - Voltage [V]", TIME, CURRENT, TIME, TIME), "2"),
+    "other clocks.csv": (as_text("t [s],i [A],t [ms],v [V]", TIME, CURRENT, 1e5 * TIME**2, TIME), "i"),
+    "text.raw": (as_raw("ngspice", ""), "I(L1)"),
+    "binary.raw": (as_raw("ngspice", "<f8"), "I(L1)"),
+    "single.raw": (as_raw("Linear Technology Corporation LTspice", "<f4"), "I(L1)"),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_simulators_export_drives_the_core(tmp_path, name):
+    content, column = EXPORTS[name]
+    (tmp_path / name).write_bytes(content)
+    assert main(["run", MODEL, str(tmp_path / name), "--x", column, "-o", str(tmp_path / "out.csv"), *CHOKE]) == 0
+    out = pl.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(out["i [A]"], np.interp(out["t [s]"], TIME, CURRENT), atol=1e-7)
+    assert out["i [A]"].max() == pytest.approx(0.2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
+def test_a_terminated_run_leaves_no_file(tmp_path):
+    (tmp_path / "in.csv").write_text("H\n" + "100\n-100\n" * 2_000_000)
+    command = [sys.executable, "-m", "hystfmu.cli", "run", MODEL, "in.csv", "-o", "out.csv"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        while process.poll() is None and len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.005)
+        process.terminate()
+    assert process.returncode == 143 and [path.name for path in tmp_path.iterdir()] == ["in.csv"]

@@ -57,6 +57,8 @@ class DataOptions:
     def __post_init__(self) -> None:
         for each in fields(self):
             value, low = getattr(self, each.name), each.metadata.get("low")
+            if each.metadata and isinstance(value, list | tuple):
+                raise InputError(f"{flag(each.name)} is given {len(value)} times. Give it once")
             if each.metadata.get("type") is float and value is not None and not low < value < math.inf:
                 raise InputError(f"{flag(each.name)} must be finite and above {low:g}, not {value}")
         if not all(factor and math.isfinite(factor) for factor in self.scale.values()):
@@ -70,6 +72,13 @@ class DataOptions:
         if unknown := sorted(set(options) - set(known)):
             raise InputError(f"there is no option {unknown[0]}. The options for data are {', '.join(known)}")
         return cls(**options)
+
+
+SINGLE_VALUES = [each.name for each in fields(DataOptions) if each.metadata]
+# These may differ from file to file.
+CONDITIONS = [
+    each.name for each in fields(DataOptions) if each.metadata.get("group", "datasheet values") != "datasheet values"
+]
 
 
 def flag(name: str) -> str:

@@ -116,7 +116,10 @@ def fit(
         rules = check_rules(scratch, known.rules)
         notes += tuple(f"Simulator {rule}." for rule in rules if not rule.passed)
         notes += (f"The fit started from {Path(start).name}.",) if start else ()
-        material = data_options.get("material") or (measurements.datasheet and measurements.datasheet.material)
+        named = data_options.get("material")
+        material = (named[0] if isinstance(named, list | tuple) else named) or (
+            measurements.datasheet and measurements.datasheet.material
+        )
         credit = read_model(start).card.credit if start else ""
         card = Card(material or target.stem, measurements.describe(), credit, errors, [*measurements.notes, *notes])
         write_card(scratch, card)

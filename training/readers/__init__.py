@@ -7,26 +7,40 @@ from typing import Any
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath
 from hystfmu.training.data import Measurements
-from hystfmu.training.data_options import DataOptions
+from hystfmu.training.data_options import CONDITIONS, SINGLE_VALUES, DataOptions, flag
 from hystfmu.training.readers.containers import read_tables
 from hystfmu.training.readers.curves import read_curves
 from hystfmu.training.readers.datasheet import read_datasheet, typed_values
 from hystfmu.training.readers.losses import read_losses
+from hystfmu.training.readers.permeability import read_permeability
+from hystfmu.training.readers.reshaping import with_losses_in_one_column, with_one_time
 from hystfmu.training.readers.scope import read_scope
 from hystfmu.training.readers.selection import selected
 from hystfmu.training.readers.table import Table, check_told
 
 
 def read(*sources: StrPath | Measurements, **options: Any) -> Measurements:
-    """Read files and MagNet folders of one material. `options` are the fields of `DataOptions`."""
-    told = DataOptions.of(options)
-    found = typed_values(told)
+    """Read files and MagNet folders of one material. `options` are the fields of `DataOptions`.
+
+    A list gives an option one value for each source.
+    """
+    by_file = {
+        name: value for name, value in options.items() if name in SINGLE_VALUES and isinstance(value, list | tuple)
+    }
+    for name, values in by_file.items():
+        if len(values) != len(sources) or name not in CONDITIONS:
+            each = f", or once for each of the {len(sources)} files" if name in CONDITIONS else ""
+            raise InputError(f"{flag(name)} is given {len(values)} times. Give it once{each}")
+    found = typed_values(DataOptions.of({name: value for name, value in options.items() if name not in by_file}))
     tables: list[Table] = []
-    for source in sources:
+    for number, source in enumerate(sources):
         if isinstance(source, Measurements):
             found += source
         else:
-            sheets = list(map(selected, read_tables(Path(source), told)))
+            told = DataOptions.of(options | {name: values[number] for name, values in by_file.items()})
+            sheets = [
+                with_losses_in_one_column(selected(with_one_time(each))) for each in read_tables(Path(source), told)
+            ]
             found += _interpret(sheets)
             tables += sheets
     check_told(tables)
@@ -38,7 +52,7 @@ def _interpret(tables: list[Table]) -> Measurements:
     parts, unused = [], []
     for table in tables:
         chosen = table.options.x is not None or table.options.y is not None
-        kinds = (read_curves,) if chosen else (read_datasheet, read_losses, read_curves, read_scope)
+        kinds = (read_curves,) if chosen else (read_datasheet, read_losses, read_permeability, read_curves, read_scope)
         if part := next(filter(None, (kind(table) for kind in kinds)), None):
             parts.append(part + Measurements(notes=table.notes()))
             table.check_chosen()
@@ -47,6 +61,11 @@ def _interpret(tables: list[Table]) -> Measurements:
     if not parts:
         table = max(tables, key=len)
         table.check_chosen()
+        if table.source.lower().endswith((".frc", ".forc", ".hys")):
+            raise InputError(
+                f"{table.source} is a magnetometer's file, of a specimen's moment in an open circuit. H and B need its "
+                "volume and its demagnetising factor: work them out, and save them as a table"
+            )
         raise InputError(
             f"{table.source}: cannot tell what the columns hold ({table.headings}). Choose the drive and the "
             "response with --x and --y, or head the columns H and B; or t, v and i; or f, B_peak and P"

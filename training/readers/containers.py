@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +15,35 @@ from numpy.typing import NDArray
 from hystfmu.errors import HystfmuError, InputError
 from hystfmu.training.data_options import DataOptions
 from hystfmu.training.readers import limits, numbers, units
+from hystfmu.training.readers.blocks import find_blocks
 from hystfmu.training.readers.header import SEARCHED_ROWS, NoTable, find_header
+from hystfmu.training.readers.spice_raw import is_raw, raw_signals
 from hystfmu.training.readers.table import Column, Table
-from hystfmu.training.readers.text import SEPARATORS, read_text, text_blocks
+from hystfmu.training.readers.text import SEPARATORS, read_text, short_text_rows, text_blocks
 
 Arrays = Iterator[tuple[str, NDArray[Any], str]]  # name, values, unit
+_MOST_BLOCK_ROWS = 20_000
 _MATRIX_BLOCK = 1 << 26  # a block costs by the column, and waveforms have a thousand
 
 
 def is_text(path: Path) -> bool:
-    return not path.is_dir() and path.suffix.lower() not in (*_WORKBOOKS, *_ARRAY_FILES, *_OTHER_FORMATS)
+    other = path.suffix.lower() in (*_WORKBOOKS, *_ARRAY_FILES, *_OTHER_FORMATS)
+    return not (other or path.is_dir() or is_raw(path))
 
 
 def read_tables(path: Path, options: DataOptions) -> list[Table]:
     if path.is_dir():
         return [_magnet_folder(path, options)]
     if is_text(path):
-        return [read_text(path, options)]
+        return _block_tables(str(path), short_text_rows(path), options) or [read_text(path, options)]
     limits.check_file(path)
     limits.check(path, path.stat().st_size, limits.BYTES, "bytes")
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files are not read. Save the table as xlsx or CSV")
+    arrays = _ARRAY_FILES.get(suffix, raw_signals)
     try:
-        contents: list[Any] = list(_sheets(path, options) if suffix in _WORKBOOKS else _ARRAY_FILES[suffix](path))
+        contents: list[Any] = list(_sheets(path, options) if suffix in _WORKBOOKS else arrays(path))
     except HystfmuError:
         raise
     except Exception as error:  # each library has its own many ways to fail on a damaged file
@@ -47,7 +53,10 @@ def read_tables(path: Path, options: DataOptions) -> list[Table]:
     tables = []
     for title, rows in contents:
         with suppress(NoTable):
-            tables.append(_sheet_table(f"{path}, sheet {title}", rows, options))
+            source = f"{path}, sheet {title}"
+            tables += _block_tables(source, rows, options) or [
+                _named_by_title(_sheet_table(source, rows, options), title)
+            ]
     if not tables:
         raise InputError(f"{path}: no sheet has a row of numbers. Save the measurements as a table")
     return tables
@@ -62,6 +71,10 @@ def _sheets(path: Path, options: DataOptions) -> Iterator[tuple[str, list[tuple[
         closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook,
     ):
         sheets = [each for each in workbook.worksheets if (options.sheet or each.title).lower() == each.title.lower()]
+        if not workbook.worksheets:
+            raise InputError(
+                f"{path} is in Strict Open XML, or holds no worksheet. Save it as an ordinary Excel workbook"
+            )
         if not sheets:
             raise InputError(f"{path} has no sheet {options.sheet!r}, only {', '.join(workbook.sheetnames)}")
         for sheet in sheets:
@@ -69,14 +82,14 @@ def _sheets(path: Path, options: DataOptions) -> Iterator[tuple[str, list[tuple[
             yield sheet.title, list(sheet.iter_rows(values_only=True))
 
 
-def _sheet_table(source: str, rows: list[tuple[Any, ...]], options: DataOptions) -> Table:
+def _sheet_table(source: str, rows: Sequence[Sequence[Any]], options: DataOptions) -> Table:
     top = rows[:SEARCHED_ROWS]
-    header = find_header(source, [["" if cell is None else str(cell).strip() for cell in row] for row in top])
+    header = find_header(source, list(map(_texts, top)))
     typed = [cell for row in top[header.first_row :] for cell in row if isinstance(cell, str)]
     in_doubt = any(re.fullmatch(r"-?\d+[.,]\d{3}", cell) for cell in typed)
     decimal = options.decimal or numbers.decimal_mark(typed) or ("" if in_doubt else ".")
 
-    def text(row: tuple[Any, ...], index: int) -> str | None:
+    def text(row: Sequence[Any], index: int) -> str | None:
         cell = row[index] if index < len(row) else None
         return cell if cell is None or isinstance(cell, str) else str(cell).replace(".", decimal or ".")
 
@@ -85,6 +98,42 @@ def _sheet_table(source: str, rows: list[tuple[Any, ...]], options: DataOptions)
     columns = [[text(row, index) for row in body] for index in range(len(header.names))] + [[None] * len(body)]
     cells = header.without_footer(pl.DataFrame(columns, schema=header.schema, orient="col"))
     return header.table(source, cells, header.first_row, decimal, options)
+
+
+def _named_by_title(table: Table, title: str) -> Table:
+    """Two columns with no heading on a sheet named B-H are H and B, and B is the one that is small enough."""
+    headless = [column.name for column in table.columns] == ["column 1", "column 2"]
+    if not (headless and re.match(r"(?i)(b\W?h|h\W?b)(?![a-z])|bhcurve", title) and table.options.x is None):
+        return table
+    peaks = [np.abs(table.numbers(column)).max() for column in table.columns]
+    if min(peaks) < 3 < max(peaks):
+        names = ("H", "B") if peaks[0] > peaks[1] else ("B", "H")
+        return replace(
+            table, columns=[Column(name, "", c.cells, name) for name, c in zip(names, table.columns, strict=True)]
+        )
+    return table
+
+
+def _block_tables(source: str, rows: Sequence[Sequence[Any]], options: DataOptions) -> list[Table]:
+    """A table for each of several blocks, with the conditions above it. None if there is only one."""
+    tables = []
+    for block in find_blocks(list(map(_texts, rows))) if len(rows) <= _MOST_BLOCK_ROWS else ():
+        stated = dict(block.conditions)
+        density = stated.pop("density", (None,))[0]
+        told = replace(options, density=density or options.density)
+        table = _sheet_table(source, [rows[index] for index in block.heading + block.body], told)
+        table.rows = table.rows + (block.body[0] - len(block.heading))
+        for name, (value, unit) in stated.items():
+            if not table.find(name):
+                table.columns.append(
+                    Column(name, units.dimension_of(name), np.array([units.in_si(name, value, unit)]), name)
+                )
+        tables.append(table)
+    return tables
+
+
+def _texts(row: Sequence[Any]) -> list[str]:
+    return ["" if cell is None else str(cell).strip() for cell in row]
 
 
 def _npz(path: Path) -> Arrays:

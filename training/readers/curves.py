@@ -1,5 +1,6 @@
 """Records of a response against a drive: loops, commutation curves and any other sequence."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -10,6 +11,7 @@ from hystfmu.errors import InputError
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Curve, Mask, Measurements, loop_area
 from hystfmu.training.readers import units
+from hystfmu.training.readers.mending import as_whole_loop, without_drift
 from hystfmu.training.readers.table import Column, Table
 
 FEWEST_POINTS = 8
@@ -32,7 +34,7 @@ def read_curves(table: Table) -> Measurements | None:
         xs, ys = table.numbers(x, waveforms=True), table.numbers(y, waveforms=True)
     if xs.shape != ys.shape:
         raise InputError(f"{table.source}: {x.name} has the shape {xs.shape}, but {y.name} {ys.shape}")
-    if magnetic and y.quantity in ("J", "J_peak"):
+    if magnetic and _is_polarisation(y):
         ys = ys + MU0 * xs
     T, is_test = table.temperatures(), marked_for_test(table)
     records = list(_records(table, x))
@@ -44,6 +46,15 @@ def read_curves(table: Table) -> Measurements | None:
         X, Y = xs[points], ys[points]
         _check_points(table, rows, X, Y)
         time = _time_base(table, None if t is None else t[points], rows)
+        if magnetic and time is None and (loop := as_whole_loop(X, Y)):
+            X, Y = loop
+            rows = np.resize(rows, len(X))
+            table.remarks.append("A loop was put together from its parts, with any missing half drawn by symmetry.")
+        elif magnetic and not x.is_matrix and (closed := without_drift(X, Y, time)) is not None:
+            table.remarks.append(
+                f"B drifted by {Y[-1] - Y[0]:.3g} T over a loop. That was taken out as a steady drift."
+            )
+            Y = closed
         kind = _kind(X, Y, tips=x.quantity == "H_peak") if magnetic else "sequence"
         if magnetic:
             _check_magnetic(table, x, rows, X, Y, kind, timed=time is not None)
@@ -103,6 +114,12 @@ def _is_field(column: Column) -> bool:
 
 def _is_flux(column: Column) -> bool:
     return column.quantity in ("B", "J", "B_peak", "J_peak") or units.known_unit(column.unit, "T") is not None
+
+
+def _is_polarisation(column: Column) -> bool:
+    """Also under a longer name, such as J_corr, and as a magnetisation in tesla."""
+    named = re.match(r"(?i)(j|m|[µμu]_?0[ *·_]?m)(?![a-z])|.*(polari[sz]ation|magneti[sz]ation|intrinsic)", column.name)
+    return column.quantity in ("J", "J_peak") or (column.quantity is None and named is not None)
 
 
 def _records(table: Table, x: Column) -> Iterator[tuple[str, Rows, Rows | int]]:

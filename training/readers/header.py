@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import polars as pl
 
@@ -23,11 +24,12 @@ class NoTable(InputError):
 
 @dataclass(frozen=True)
 class Header:
-    """`first_row` counts from 0."""
+    """`first_row` counts from 0. `clock` is the start and the step in s, where the first column counts samples."""
 
     names: list[str]
     units: list[str]
     first_row: int
+    clock: tuple[float, float] | None = None
 
     @property
     def schema(self) -> dict[str, type[pl.String]]:
@@ -46,6 +48,9 @@ class Header:
             Column.headed(name or f"column {index + 1}", cells[str(index)], unit)
             for index, (name, unit) in enumerate(zip(self.names, self.units, strict=True))
         ]
+        if self.clock:
+            counts = numbers.parse(cells["0"], decimal or ".").to_numpy()
+            columns[0] = Column("t", "s", self.clock[0] + self.clock[1] * counts, "t")
         table = Table(source, columns, cells["row"].cast(pl.Int64).to_numpy(), options, decimal)
         spare = cells[str(len(self.names))]
         if spare.null_count() < len(spare):
@@ -67,6 +72,8 @@ class Header:
 
 def find_header(source: str, rows: list[list[str]]) -> Header:
     """`rows` are the file's first, with stripped cells."""
+    if counted := _counted_samples(rows):
+        return counted
     shapes = [tuple(index for index, cell in enumerate(row) if numbers.is_number(cell)) for row in rows]
     shapes = [() if row and re.match(_COMMENT, row[0]) else shape for row, shape in zip(rows, shapes, strict=True)]
     counts = Counter(filter(None, shapes))
@@ -83,7 +90,7 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
     def names_columns(row: list[str]) -> bool:
         return sum(map(bool, row)) >= min(2, len(numeric))
 
-    candidates = [[cell.lstrip("#% ") or cell for cell in rows[index]] for index in above]
+    candidates = [[rows[index][0].lstrip("#% ") or rows[index][0], *rows[index][1:]] for index in above]
     labels = list(filter(names_columns, candidates))[-2:]
     has_units = len(labels) == 2 and _are_units(*labels)
     names, unit_row = labels if has_units else (labels[-1] if labels else [], [])
@@ -91,6 +98,17 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
     limits.check(source, width, limits.COLUMNS, "columns")
     padded = list(zip_longest(range(width), names, unit_row, fillvalue=""))[:width]
     return Header([str(row[1]) for row in padded], [str(row[2]).strip("[]()") for row in padded], first)
+
+
+def _counted_samples(rows: list[list[str]]) -> Header | None:
+    """An oscilloscope's header that ends in Start and Increment, whose values stand in the row of the units."""
+    for index, (names, below) in enumerate(pairwise(rows[:20])):
+        names, below = list(filter(None, names)), list(filter(None, below))
+        if [name.lower() for name in names[-2:]] == ["start", "increment"] and len(below) == len(names) > 3:
+            with suppress(ValueError):
+                start, step = (float(cell.replace(",", ".")) for cell in below[-2:])
+                return Header(names[:-2], below[:-2], index + 2, (start, step))
+    return None
 
 
 def _are_units(upper: list[str], lower: list[str]) -> bool:

@@ -6,7 +6,7 @@ from hystfmu.errors import InputError
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Measurements, Periods, loop_area
 from hystfmu.training.readers.curves import FEWEST_POINTS, marked_for_test, reversed_probe
-from hystfmu.training.readers.selection import check_one_specimen
+from hystfmu.training.readers.selection import check_one_specimen, keep_rows
 from hystfmu.training.readers.table import Column, Table
 
 SAMPLES = 128
@@ -45,6 +45,12 @@ def read_losses(table: Table) -> Measurements | None:
         return None
     elif (frequency := table.find("f")) and table.is_empty(frequency):
         return None  # a tester's summary of a quasi-static measurement
+
+    if loss and not flux.is_matrix and not table.numbers(flux).all():
+        at_origin = (table.numbers(flux) == 0) & (table.numbers(loss, allow_empty=True) == 0)
+        if at_origin.any() and not at_origin.all():  # a curve that is drawn from the origin
+            keep_rows(table, ~at_origin)
+            return read_losses(table)
 
     notes: list[str] = []
     B, H, H_peak = table.flux_density(flux, waveforms=flux is waveforms), None, None

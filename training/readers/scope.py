@@ -4,12 +4,14 @@ import numpy as np
 
 from hystfmu.errors import InputError
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array, Curve, Measurements, Periods, loop_area
+from hystfmu.training.data import Array, Curve, Mask, Measurements, Periods, loop_area
 from hystfmu.training.data_options import flag
 from hystfmu.training.readers.curves import check_even, evenly_timed, reversed_probe
 from hystfmu.training.readers.table import Column, Table
 
 _FEWEST_SAMPLES = 32
+# Periods are alike if their means over so many bins differ by less than this share of their RMS.
+_BINS, _MOST_CHANGE = 16, 0.03
 _SWAPPED = "Check whether the columns of voltage and current are swapped"
 
 
@@ -32,10 +34,16 @@ def read_scope(table: Table) -> Measurements | None:
     check_even(table, t, np.arange(len(t)))
     t = t - t[0]
 
-    psi = np.concatenate([[0], np.cumsum((v[1:] + v[:-1]) / 2 * np.diff(t))])
+    psi = _integral(t, v)
     period = 1 / options.f if options.f else _period(table, t, psi)
     if period > t[-1] * (1 + 2 / len(t)) or period < 8 * t[-1] / len(t):
         raise table.error(None, f"the record does not resolve a whole period of {1 / period:g} Hz. Check --f")
+    settled, notes = _settled(t, (v, i), period), []
+    if not settled.all():
+        notes.append(
+            f"Only the record from {t[settled][0]:.4g} to {t[settled][-1]:.4g} s after its start repeats, and was used."
+        )
+        t, psi, i = t[settled] - t[settled][0], psi[settled], i[settled]
     # A voltage offset makes the flux drift in a line, and a drifting one in a parabola.
     B = _mean_period(t, psi, period, degree=2) / ((options.sense_turns or options.turns) * options.area)
     H = _mean_period(t, i, period, degree=1) * options.turns / options.length
@@ -49,7 +57,9 @@ def read_scope(table: Table) -> Measurements | None:
     loops = () if H_dc else (Curve(H, B, "loop", t=time, T_degC=None if np.isnan(T) else T, source=table.source),)
     offset = i[t < period * max(t[-1] // period, 1)].mean()
     note = f"A mean current of {offset:.3g} A was removed as the probe's offset. If it is a bias, give --H-dc."
-    return Measurements(loops, (periods,), notes=(note,) if abs(offset) > 0.05 * np.ptp(i) and not H_dc else ())
+    if abs(offset) > 0.05 * np.ptp(i) and not H_dc:
+        notes.append(note)
+    return Measurements(loops, (periods,), notes=tuple(notes))
 
 
 def _period(table: Table, t: Array, psi: Array) -> float:
@@ -75,6 +85,29 @@ def _period(table: Table, t: Array, psi: Array) -> float:
     return float(period)
 
 
+def _settled(t: Array, signals: tuple[Array, ...], period: float) -> Mask:
+    """The longest run of periods that are alike, and of equal runs the last. A burst's first periods are not."""
+    step = t[-1] / (len(t) - 1)
+    count = int((t[-1] + step) / period)
+    if count < 2:
+        return np.ones(len(t), bool)
+    edges = t[-1] - period * np.linspace(count, 0, count * _BINS + 1)
+    alike = np.ones(count - 1, bool)
+    for values in signals:
+        # Means over a few bins hide the noise, and a period's own mean hides a probe's drift.
+        means = np.diff(np.interp(edges, t, _integral(t, values))).reshape(count, _BINS)
+        means -= means.mean(axis=1, keepdims=True)
+        alike &= np.diff(means, axis=0).std(axis=1) < _MOST_CHANGE * means.std(axis=1)[1:]
+    if alike.all():
+        return np.ones(len(t), bool)
+    run = max(reversed(np.split(np.arange(count), np.flatnonzero(~alike) + 1)), key=len)
+    return (t > edges[run[0] * _BINS] - 0.99 * step) & (t < edges[(run[-1] + 1) * _BINS] + 0.99 * step)
+
+
+def _integral(t: Array, values: Array) -> Array:
+    return np.concatenate([[0], np.cumsum((values[1:] + values[:-1]) / 2 * np.diff(t))])
+
+
 def _mean_period(t: Array, values: Array, period: float, degree: int) -> Array:
     """The mean over all whole periods, less the offset and a polynomial drift."""
     step = t[-1] / (len(t) - 1)
@@ -87,9 +120,12 @@ def _mean_period(t: Array, values: Array, period: float, degree: int) -> Array:
         rate = np.polynomial.Polynomial.fit(early + period / 2, change / period, order)
         values = values - rate.integ()(t)
     elif degree > 1:  # a single period: the flux must close on itself
-        values = values - (2 * values[-1] - values[-2]) * t / (t[-1] + step)
+        after_a_period = np.interp(
+            period, np.append(t, t[-1] + 2 * step), np.append(values, 3 * values[-1] - 2 * values[-2])
+        )
+        values = values - (after_a_period - values[0]) * t / period
     # Means over bins, not point samples, so that a long record's noise averages out.
-    running = np.concatenate([[0], np.cumsum((values[1:] + values[:-1]) / 2 * np.diff(t))])
+    running = _integral(t, values)
     edges = np.linspace(0, min(count * period, t[-1]), count * samples + 1)
     mean = (np.diff(np.interp(edges, t, running)) / np.diff(edges)).reshape(count, samples).mean(axis=0)
     return mean - mean.mean()

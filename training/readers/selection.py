@@ -29,10 +29,14 @@ def selected(table: Table) -> Table:
     keep = np.logical_and.reduce([_matches(table, column, value) for column, value in wanted.items()])
     if not keep.any():
         raise InputError(f"{table.source}: no row has all of the values that were chosen")
+    keep_rows(table, keep)
+    return table
+
+
+def keep_rows(table: Table, keep: Mask) -> None:
     kept = {column: replace(column, cells=_cells(column, keep)) for column in table.columns}
     table.columns, table.rows = list(kept.values()), table.rows[keep]
     table.used = {kept[column] for column in table.used}
-    return table
 
 
 def _cells(column: Column, keep: Mask) -> pl.Series | np.ndarray:

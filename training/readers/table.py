@@ -59,6 +59,8 @@ class Table:
         assumed: the unit of each column that was used without one.
         used: the columns whose values were asked for.
         told: the keys of `options.unit`, `scale` and `where` that named a column here.
+        resampled: the rows are no longer the file's own.
+        remarks: what else the reading assumed.
     """
 
     source: str
@@ -69,6 +71,8 @@ class Table:
     assumed: dict[str, str] = field(default_factory=dict)
     used: set[Column] = field(default_factory=set)
     told: set[str] = field(default_factory=set)
+    resampled: bool = False
+    remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.columns = [self._as_told(number, column) for number, column in enumerate(self.columns, 1)]
@@ -96,6 +100,15 @@ class Table:
             return choices[keys[0]] if keys else otherwise
 
         unit, scale = told(self.options.unit, column.unit), told(self.options.scale, 1.0)
+        if "i" in roles and units.known_unit(unit, "V") in (
+            "V",
+            "volt",
+            "volts",
+        ):  # an oscilloscope gives every channel in volts
+            unit = "A"
+            self.remarks += [f"1 V on {column.name} was taken as 1 A. If the probe differs, give --scale i=X."] * (
+                scale == 1
+            )
         if quantity == column.quantity and quantity in ("t", "T_degC") and not roles:
             quantity = units.quantity_of(column.name, unit)
         return replace(column, quantity=quantity, unit=unit, scale=scale)
@@ -128,7 +141,7 @@ class Table:
         unused = [column.name for column in self.columns if column not in self.used and not self.is_empty(column)]
         more = f" and {len(unused) - 6} more" * (len(unused) > 6)
         assumed = ", ".join(f"{name} in {unit}" for name, unit in self.assumed.items())
-        notes = (f"Units were assumed: {assumed}.",) * bool(assumed)
+        notes = tuple(self.remarks) + (f"Units were assumed: {assumed}.",) * bool(assumed)
         return notes + (f"Columns that were not used: {', '.join(unused[:6])}{more}.",) * bool(unused)
 
     def named(self, name: str | int) -> Column | None:
@@ -206,8 +219,8 @@ class Table:
         if not column.unit and dimension != "1":
             self.assumed[column.name] = dimension
         scale, offset = units.scale_and_offset(unit, dimension)
-        if unit == units.PER_MASS:
-            scale = self._density(column)
+        if unit in units.PER_MASS:
+            scale *= self._density(column)
         elif dimension == "W/m³" and unit in units.OF_THE_CORE:
             if not (self.options.area and self.options.length):
                 raise InputError(f"{self.source}: {column.name} is a whole core's loss. Give its --area and --length")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 from bs4.dammit import UnicodeDammit
@@ -31,15 +32,30 @@ def read_text(path: Path, options: DataOptions) -> Table:
     return next(text_blocks(path, options, size=-1))
 
 
-def text_blocks(path: Path, options: DataOptions, separators: str = SEPARATORS, size: int = _BLOCK) -> Iterator[Table]:
-    """The file's table in parts of about `size` characters."""
+def _opened(path: Path) -> TextIO:
     limits.check_file(path)
     with path.open("rb") as raw:
         encoding = UnicodeDammit(raw.read(_HEAD), user_encodings=["utf-8", "cp1252"]).original_encoding
-    with path.open(encoding=encoding, errors="replace") as stream:
+    return path.open(encoding=encoding, errors="replace")
+
+
+def _separator(lines: list[str], separators: str) -> str:
+    return max(separators, key=lambda each: _digits_in_numbers(_split(lines, each)))
+
+
+def short_text_rows(path: Path) -> list[list[str]]:
+    """The cells of a short file, or nothing."""
+    with _opened(path) as stream:
+        lines = stream.read(_HEAD).removeprefix("\ufeff").split("\n")
+        return [] if stream.read(1) else _split(lines, _separator(lines[:SEARCHED_ROWS], SEPARATORS))
+
+
+def text_blocks(path: Path, options: DataOptions, separators: str = SEPARATORS, size: int = _BLOCK) -> Iterator[Table]:
+    """The file's table in parts of about `size` characters."""
+    with _opened(path) as stream:
         head = (stream.read(_HEAD) + stream.readline(4 * _HEAD)).removeprefix("\ufeff")
         lines = head.split("\n")[:SEARCHED_ROWS]
-        separator = max(separators, key=lambda each: _digits_in_numbers(_split(lines, each)))
+        separator = _separator(lines, separators)
         rows = _split(lines, separator)
         header = find_header(str(path), rows)
         decimal = options.decimal or numbers.decimal_mark(chain(*rows[header.first_row :]))
@@ -69,8 +85,19 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     with suppress(csv.Error):  # a cell too long to be one: the separator is another
         for row in reader:
             # One entry for each line, also where a quoted heading runs over several.
-            rows += [[cell.strip() for cell in row], *[[]] * (reader.line_num - len(rows) - 1)]
+            rows += [_with_brackets_whole(row, separator), *[[]] * (reader.line_num - len(rows) - 1)]
     return rows
+
+
+def _with_brackets_whole(row: list[str], separator: str) -> list[str]:
+    """A separator inside a heading such as V(a,b) separates nothing."""
+    cells: list[str] = []
+    for cell in row:
+        if cells and cells[-1].count("(") > cells[-1].count(")") and cell.count(")") > cell.count("("):
+            cells[-1] += separator + cell.strip()
+        else:
+            cells.append(cell.strip())
+    return cells
 
 
 def _digits_in_numbers(rows: list[list[str]]) -> int:

@@ -5,19 +5,36 @@ import re
 import unicodedata
 from functools import cache
 
-PER_MASS = "W/kg"
-OF_THE_CORE = {"W": 1, "watt": 1, "mW": 1e-3}
+PER_MASS = {"W/kg": 1, "mW/g": 1, "W/lb": 1 / 0.45359237}
+OF_THE_CORE = {"W": 1, "mW": 1e-3}
 
 # Each dimension's units, with their factors to the first.
 _UNITS: dict[str, dict[str, float]] = {
-    "T": {"T": 1, "tesla": 1, "Wb/m²": 1, "mT": 1e-3, "µT": 1e-6, "G": 1e-4, "Gs": 1e-4, "gauss": 1e-4, "kG": 0.1},
-    "A/m": {"A/m": 1, "kA/m": 1e3, "A/cm": 100, "Oe": 250 / math.pi, "oersted": 250 / math.pi, "kOe": 25e4 / math.pi},
+    "T": {"T": 1, "Wb/m²": 1, "mT": 1e-3, "µT": 1e-6, "G": 1e-4, "kG": 0.1},
+    "A/m": {
+        "A/m": 1,
+        "kA/m": 1e3,
+        "A/cm": 100,
+        "A/mm": 1e3,
+        "A/in": 1 / 0.0254,
+        "Oe": 250 / math.pi,
+        "kOe": 25e4 / math.pi,
+    },
     "Hz": {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "mHz": 1e-3},
-    "W/m³": {"W/m³": 1, "kW/m³": 1e3, "mW/cm³": 1e3, "W/cm³": 1e6, PER_MASS: 1, **OF_THE_CORE},
+    "W/m³": {
+        "W/m³": 1,
+        "kW/m³": 1e3,
+        "mW/cm³": 1e3,
+        "W/cm³": 1e6,
+        "W/dm³": 1e3,
+        "mW/mm³": 1e6,
+        **PER_MASS,
+        **OF_THE_CORE,
+    },
     "°C": {"°C": 1, "degC": 1, "C": 1, "celsius": 1, "K": 1, "kelvin": 1},
     "s": {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "min": 60},
     "V": {"V": 1, "volt": 1, "volts": 1, "mV": 1e-3, "kV": 1e3},
-    "A": {"A": 1, "ampere": 1, "amps": 1, "mA": 1e-3, "µA": 1e-6, "kA": 1e3},
+    "A": {"A": 1, "mA": 1e-3, "µA": 1e-6, "kA": 1e3},
     "1": {"1": 1, "-": 1, "%": 0.01},
 }
 _KELVIN = ("K", "kelvin")
@@ -33,7 +50,7 @@ _QUANTITIES = {
     "B_peak": ("T", "bpeak bpk bmax bm bac peakfluxdensity"),
     "B_pp": ("T", "bpp bpkpk deltab"),
     "J_peak": ("T", "jpeak jpk jmax jm"),
-    "H_dc": ("A/m", "hdc bias dcbias hbias"),
+    "H_dc": ("A/m", "hdc bias dcbias hbias dcmagnetizingforce dcmagnetisingforce"),
     "B_dc": ("T", "bdc boffset"),
     "f": ("Hz", "f freq frequency"),
     "P": ("W/m³", "p pv ps pc pcv loss losses coreloss powerloss specificloss volumetricloss volumetriclosses"),
@@ -44,10 +61,40 @@ _QUANTITIES = {
     "i": ("A", "i current"),
     "duty_p": ("1", "dutyp duty dutyratio dutycycle"),
     "duty_n": ("1", "dutyn"),
+    "mu": (
+        "1",
+        "mu μ mur μr ur μe mue permeability perm relativepermeability incrementalpermeability effectivepermeability "
+        "initialpermeability percentpermeability percentinitialpermeability percentofinitialpermeability "
+        "ofinitialpermeability",
+    ),
     "is_test": ("1", "istest"),
 }
+_SPELT_OUT = (
+    (r"^(a|amps?|amperes?)[-·._ ]?(t|turns?)(?=\s*/)", "A"),
+    (r"cubic[ _]?(centi)?met(?:er|re)s?", r"\1m3"),
+    (r"(?<=/)cc$", "cm3"),
+    (r"kilo[ _]?", "k"),
+    (r"milli[ _]?", "m"),
+    (r"micro[ _]?", "u"),
+    (r"centi[ _]?", "c"),
+    (r"met(er|re)s?", "m"),
+    (r"amp(ere)?s?", "A"),
+    (r"watts?", "W"),
+    (r"grams?", "g"),
+    (r"pounds?|lbs", "lb"),
+    (r"inch(es)?", "in"),
+    (r"teslas?", "T"),
+    (r"gauss|gs$", "G"),
+    (r"oersteds?", "Oe"),
+    (r"hertz", "Hz"),
+)
 _BY_NAME = {name: quantity for quantity, (_, names) in _QUANTITIES.items() for name in names.split()}
 _BRACKETED = re.compile(r"(.*?)[\s/]*[\[({]\s*([^\[\](){}]*?)\s*[\])}]", re.DOTALL)
+# A simulator's name of a voltage or a current, such as V(a,b) or I(L1).
+_PROBE = re.compile(r"(?i)(v|ix?)\(\S+\)")
+_CONDITION = re.compile(
+    r"(?<![\w.,])(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)[\s_]*([kM]?Hz|° ?C|degC|kg/m\^?[3³])(?![A-Za-z])"
+)
 
 
 def plain(name: str) -> str:
@@ -59,6 +106,8 @@ def plain(name: str) -> str:
 def _spelling(unit: str) -> str:
     text = unicodedata.normalize("NFKC", unit).replace("μ", "u").replace("Μ", "u").replace("−", "-")
     text = re.sub(r"(?i)[ _]per[ _]|_(?=c?m|kg)", "/", text)
+    for words, symbol in _SPELT_OUT:
+        text = re.sub(f"(?i){words}", symbol, text)
     text = re.sub(r"[\s^*·_]", "", text)
     return re.sub(r"(?i)(c?m|kg)-(\d)$", r"/\1\2", text).removesuffix("1") or text
 
@@ -93,6 +142,9 @@ def is_unit(cell: str) -> bool:
 def split_header(header: str) -> tuple[str, str]:
     """The name and the unit in `H [A/m]`, `H (A/m)`, `H / A/m`, `H in A/m` or `H_A_per_m`."""
     if match := _BRACKETED.fullmatch(header):
+        unit = "V" if header[0] in "Vv" else "A"
+        if _PROBE.fullmatch(header) and (match[2][-1].isdigit() or not known_unit(match[2], unit)):
+            return header, unit
         return match[1], match[2]
     if plain(header) not in _BY_NAME:
         for cut in re.finditer(r"(?i)\s+in\s+|[\s_/,]+", header):
@@ -103,9 +155,34 @@ def split_header(header: str) -> tuple[str, str]:
 
 
 def quantity_of(name: str, unit: str) -> str | None:
-    quantity = _BY_NAME.get(plain(name))
+    quantity = name[0].lower() if _PROBE.fullmatch(name) else _BY_NAME.get(plain(name))
     if plain(name) == "t" and (known_unit(unit, "°C") or (name == "T" and not unit)):
         return "T_degC"
     if quantity == "H" and plain(name).endswith("field") and plain(name) != "hfield" and known_unit(unit, "T"):
         return "B"
     return quantity
+
+
+def stated_conditions(text: str) -> dict[str, tuple[float, str]]:
+    """The frequency, the temperature and the density in a text such as `Ps at 50 Hz`, each with its unit."""
+    names = {"z": "f", "C": "T_degC"}
+    found = _CONDITION.findall(text.replace("_", " "))
+    # 1,000 Hz is a thousand.
+    plain_numbers = [(re.sub(r"(?<=[1-9]),(?=\d{3}$)", "", number).replace(",", "."), unit) for number, unit in found]
+    return {names.get(unit[-1], "density"): (float(number), unit) for number, unit in plain_numbers}
+
+
+def in_si(quantity: str, value: float, unit: str) -> float:
+    dimension = dimension_of(quantity)
+    scale, offset = scale_and_offset(known_unit(unit, dimension) or dimension, dimension)
+    return value * scale + offset
+
+
+def is_loss_heading(name: str, unit: str) -> bool:
+    """Whether a heading that states a condition is of a loss. It may hold nothing but the condition."""
+    rest = plain(re.sub(r"(?i)\bat\b|\b[fT]\s*=", "", _CONDITION.sub("", name.replace("_", " "))))
+    return (
+        _BY_NAME.get(rest) == "P"
+        or bool(known_unit(unit, "W/m³"))
+        or not (rest or (unit and not stated_conditions(unit)))
+    )

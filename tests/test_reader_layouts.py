@@ -1,0 +1,127 @@
+"""Tables as makers print them and as people digitise them."""
+
+import numpy as np
+import openpyxl
+import pytest
+
+from hystfmu import InputError
+from hystfmu.cli import main
+from hystfmu.spec import MU0
+from hystfmu.training import read
+from hystfmu.training.data import loop_area
+
+PHASE = np.linspace(0, 2 * np.pi, 201)
+# An ellipse that begins at its coercivity.
+H, B = 100 * np.sin(PHASE + 0.2), 0.4 * np.sin(PHASE)
+AREA = 40 * np.pi * np.sin(0.2)
+PEAKS = np.array([0.5, 1.0, 1.5])
+
+
+def rows(*columns, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in zip(*columns, strict=True))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text, name="table.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return saved
+
+
+def losses(found):
+    tables = [np.column_stack([each.f, np.ptp(each.B, axis=1) / 2, each.P]) for each in found.periods]
+    return np.concatenate(tables)
+
+
+def law(f, peaks=PEAKS):
+    return np.column_stack([np.full(len(peaks), f), peaks, 7650 * f / 50 * peaks**2])
+
+
+@pytest.mark.parametrize("headings", ["P 50 Hz (W/kg),P 1 kHz (W/kg)", "Loss @ 50Hz [W/kg],Loss @ 1000Hz [W/kg]"])
+def test_a_column_for_each_frequency(saved, headings):
+    path = saved(f"B (T),{headings}\n" + rows(PEAKS, PEAKS**2, [5, 20, ""]))
+    np.testing.assert_allclose(losses(read(path, density=7650)), np.vstack([law(50), law(1e3, PEAKS[:2])]))
+
+
+@pytest.mark.parametrize("second_heading", ["B [T];P [W/kg]\n", ""])
+def test_a_block_for_each_frequency(saved, second_heading):
+    curve = "H [A/m];B [T]\n" + rows(50 * np.arange(9) ** 2, 0.2 * np.arange(9), separator=";")
+    first, second = (rows(PEAKS, factor * PEAKS**2, separator=";") for factor in (1, 8))
+    text = f"Density: 7650 kg/m3\n{curve}\nf = 50 Hz\nB [T];P [W/kg]\n{first}\n400 Hz\n{second_heading}{second}"
+    found = read(saved(text))
+    assert [each.kind for each in found.curves] == ["commutation"]
+    np.testing.assert_allclose(losses(found), np.vstack([law(50), law(400)]))
+    with pytest.raises(InputError, match=f"row {text.count(chr(10)) - 1}: P must be positive"):
+        read(saved(text.replace(";8.0", ";-8.0")))
+
+
+def test_an_option_for_each_file_and_a_row_at_the_origin(saved, capsys):
+    paths = [saved("B [T],P [W/kg]\n0,0\n" + rows(PEAKS, k * PEAKS**2), f"{k}.csv") for k in (1, 2)]
+    np.testing.assert_allclose(losses(read(*paths, f=[50, 100], density=7650)), np.vstack([law(50), law(100)]))
+    assert main(["fit", "loss", *map(str, paths), "-o", "m.onnx", *["--f", "50"] * 3]) == 1
+    assert "once for each of the 2 files" in capsys.readouterr().err
+
+
+def test_a_sheet_named_bh_needs_no_heading(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "B-H"
+    for row in zip(B, H, strict=True):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    np.testing.assert_allclose(read(tmp_path / "book.xlsx").curves[0].x, H)
+
+
+def square(H):
+    return 0.5 * np.tanh(H / 30)
+
+
+UP = np.linspace(0, 300, 150)
+WHOLE = np.linspace(-300, 300, 150)
+
+
+@pytest.mark.parametrize(
+    ("H", "B", "area"),
+    [
+        (H[:101], B[:101], AREA),
+        (np.append(UP - 15, UP + 15), square(np.append(UP, UP)), 30),
+        (np.append(WHOLE, WHOLE), square(np.append(WHOLE - 15, WHOLE + 15)), 30),
+        (100 * np.cos(PHASE), 0.4 * np.cos(PHASE - 0.2) - 0.01 * PHASE, AREA),
+    ],
+    ids=["upper half", "upper branches", "whole branches", "drift"],
+)
+def test_parts_of_a_loop_make_a_closed_one(saved, H, B, area):
+    found = read(saved("H [amperes per metre],B [millitesla]\n" + rows(H, 1e3 * B)))
+    (curve,) = found.curves
+    assert curve.kind == "loop" and found.notes
+    assert loop_area(curve.x, curve.y) == pytest.approx(area, rel=0.002)
+    assert curve.y.max() == pytest.approx(-curve.y.min())
+
+
+def test_polarisation_under_a_longer_name(saved):
+    (curve,) = read(saved("H [kA/m],J_raw [T],J_corr [T]\n" + rows(H, 1.1 * B, B)), x="H", y="J_corr").curves
+    np.testing.assert_allclose(curve.y, B + MU0 * 1e3 * H)
+
+
+def test_permeability_under_bias_is_integrated(saved):
+    oersted = np.array([0, 10, 20, 40, 60, 100, 150, 200])
+    path = saved("DC bias (Oe),% permeability\n" + rows(oersted, 100 / (1 + (oersted / 100) ** 2)))
+    (curve,) = read(path, mu_initial=60).curves
+    assert curve.y[-1] == pytest.approx(60 * 0.01 * np.arctan(2), rel=0.003)
+    with pytest.raises(InputError, match="--mu-initial"):
+        read(path)
+
+
+def test_a_burst_counts_from_where_it_has_settled_and_samples_may_be_counted(saved):
+    phase = np.arange(800) * np.pi / 100
+    growth = np.minimum(phase / (3 * np.pi), 1)
+    v, i = 10 * growth * np.cos(phase), 0.1 * growth * np.sin(phase + 0.2)
+    path = saved("X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-1e-5,5e-8\n" + rows(range(800), v, i))
+    (period,) = read(path, v="CH1", i="CH2", f=1e5, turns=10, area=1e-5, length=0.05).periods
+    assert period.P[0] * 5e-7 == pytest.approx(0.5 * np.sin(0.2), rel=0.005)
+
+
+def test_a_magnetometers_moments_are_refused_with_the_cause(saved):
+    with pytest.raises(InputError, match="volume"):
+        read(saved("Reversal curves\n\n" + rows(H, B), "specimen.frc"))
