@@ -1,8 +1,9 @@
-"""The import rules between the folders, and that the package lists all of them."""
+"""The import rules between the folders, and that checkers and the build both find the whole package."""
 
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 from conftest import ROOT
@@ -17,8 +18,12 @@ ALLOWED = {
 }
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported(path, for_types=True):
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    tree.body = [
+        n for n in tree.body if for_types or not (isinstance(n, ast.If) and ast.unparse(n.test) == "TYPE_CHECKING")
+    ]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -38,6 +43,33 @@ def test_folder_imports_only_what_it_may(folder):
         forbidden |= {"torch", "onnxscript"}
     found = {(path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imported(path)}
     assert {(file, name) for file, name in found if folder_of(name) in forbidden} == set()
+
+
+def source_files():
+    """Each source file under its module's name."""
+    paths = (path for top in ALLOWED for path in (ROOT / top).rglob("*.py"))
+    parts = {path: path.relative_to(ROOT).with_suffix("").parts for path in paths}
+    return {".".join(("hystfmu", *p[p[0] == "runtime" :])).removesuffix(".__init__"): path for path, p in parts.items()}
+
+
+def test_imports_make_no_circle():
+    known = source_files()
+
+    def module_of(name):
+        return name if name in known else name.rpartition(".")[0]
+
+    needs = {
+        module: {module_of(name) for name in imported(path, False)} & known.keys() for module, path in known.items()
+    }
+    TopologicalSorter({module: found - {module} for module, found in needs.items()}).prepare()
+
+
+def test_checkers_find_every_module_through_the_links():
+    if not (ROOT / "src" / "hystfmu").is_dir():
+        pytest.skip("this checkout has no links")
+    for module, path in source_files().items():
+        linked = ROOT.joinpath("src", *module.split("."))
+        assert (linked / "__init__.py" if path.stem == "__init__" else linked.with_suffix(".py")).samefile(path)
 
 
 @pytest.mark.parametrize(
