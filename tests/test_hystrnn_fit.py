@@ -56,9 +56,9 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path):
 
     checkpoint, rounds = tmp_path / "checkpoint", []
     with pytest.raises(KeyboardInterrupt):
-        FAMILY.fit(STEEL, FitOptions(effort=0.02, checkpoint=checkpoint, progress=interrupt))
-    options = FitOptions(effort=0.02, checkpoint=checkpoint, progress=lambda stage, *_: rounds.append(stage))
-    resumed, whole = FAMILY.fit(STEEL, options).model, FAMILY.fit(STEEL, FitOptions(effort=0.02)).model
+        FAMILY.fit(STEEL, FitOptions(effort=0.04, checkpoint=checkpoint, progress=interrupt))
+    options = FitOptions(effort=0.04, checkpoint=checkpoint, progress=lambda stage, *_: rounds.append(stage))
+    resumed, whole = FAMILY.fit(STEEL, options).model, FAMILY.fit(STEEL, FitOptions(effort=0.04)).model
     assert rounds.count("oscillator") == 2
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 

@@ -7,7 +7,8 @@ A descent is a named stage of some rounds. After each round the stage's progress
 import hashlib
 import math
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -82,6 +83,17 @@ class _Optimiser:
         self.soap.state = state["soap"]
         if self.adam:
             self.adam.load_state_dict(state["adam"])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For fits of many small operations, where threads only wait for each other, and on a busy machine for long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _job(tensors: Sequence[Tensor], *facts: object) -> str:

@@ -65,6 +65,10 @@ class EnergyCell(Cell):
         """Set the particles, leaving the padding inert."""
         self.chi[: self.count], self.omega[: self.count], self.a[:, : self.count] = chi, omega, a
 
+    @torch.no_grad()
+    def limit_saturation(self, highest: float) -> None:
+        self.omega.mul_(min(1.0, highest / float(self.omega.sum())))
+
     @property
     def particles(self) -> Particles:
         return Particles.from_knees(self.chi, self.omega, self.a)

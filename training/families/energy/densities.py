@@ -111,3 +111,6 @@ class Search:
         """The RMS error as a share of the peak, at given nodes or at each point's own."""
         response = self.response(points, self.place(points) if nodes is None else nodes)
         return (self.paths.weight * (response - self.paths.y)).norm(dim=-1)
+
+    def misfit(self, point: Tensor) -> float:
+        return float(self.error(point))

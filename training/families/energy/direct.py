@@ -24,11 +24,16 @@ from hystfmu.training.families.energy.residuals import (
 from hystfmu.training.family import FitOptions
 
 # Each term weighs as the paths' own RMS error over what the term may be off by.
-LOSS_SPREAD, SATURATION_SPREAD = 0.05, 0.1
+LOSS_SPREAD, SATURATION_SPREAD, CLASS_SPREAD = 0.05, 0.1, 0.003
+PRIOR_LOSS_SPREAD = 0.1
 PRIOR_SPREAD, PRIOR_SPREAD_WITH_DATA = 0.02, 0.15
 ROUGH_SPREAD, FINE_SPREAD = 30.0, 100.0
 SATURATION_MARGIN = 1.25
 STAGES = 3
+# An RMS error at which a fit has gone wrong, unless the data are as noisy.
+POOR = 0.02
+# The peaks of the prior's loops as shares of the major loop's: those matched in B, and those matched in their loss.
+LOOPS, LOSS_LOOPS = np.linspace(0.06, 0.96, 16), np.geomspace(0.01, 0.6, 12)
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Result:
 @torch.no_grad()
 def spread_particles(cell: EnergyCell, evidence: Evidence) -> None:
     """A first guess: a tenth of the particles reversible, and the rest spread about the coercivity."""
-    H_c, H_peak, B_peak = cell.coercivity, evidence.amplitude("x"), evidence.amplitude("y")
+    H_c, H_peak, B_peak = cell.coercivity, evidence.amplitude("x"), evidence.response_scale()
     free = max(1, cell.count // 10)
     place = np.linspace(0, 1, cell.count - free)
     if evidence.units:
@@ -74,6 +79,18 @@ def spread_particles(cell: EnergyCell, evidence: Evidence) -> None:
     cell.assign(*map(torch.tensor, (chi, omega, np.outer([2, 2, 3, 4], np.append(reach, knee)))))
 
 
+@torch.no_grad()
+def _as_switches(cell: EnergyCell, evidence: Evidence) -> EnergyCell:
+    """A first guess for a square loop: sharp particles that switch where the loop rises."""
+    cell, fields, free = deepcopy(cell), evidence.switching_fields(), max(1, cell.count // 10)
+    H_c, H_peak, B_peak = cell.coercivity, evidence.amplitude("x"), evidence.response_scale()
+    chi = np.interp(np.linspace(0, 1, cell.count - free), np.linspace(0, 1, len(fields)), fields).clip(min=0.1 * H_c)
+    knee = np.append(np.geomspace(0.3 * H_c, H_peak, free), np.abs(chi - H_c) + np.ptp(chi) / 4 + 0.02 * H_c)
+    omega = np.append(np.full(free, 0.1 * B_peak / free), np.full(len(chi), 0.8 * B_peak / len(chi)))
+    cell.assign(*map(torch.tensor, (np.append(np.zeros(free), chi), omega, np.outer([6, 3, 2, 2], knee))))
+    return cell
+
+
 def _fields(cell: EnergyCell, H_peak: float, points: int) -> Array:
     """From −H_peak to H_peak, dense near the coercivity."""
     return cell.coercivity * np.sinh(np.linspace(-1, 1, points) * np.arcsinh(H_peak / cell.coercivity))
@@ -83,7 +100,8 @@ def _prior(problem: Problem, H_peak: float) -> Evidence:
     """The inner loops that belong to the present major loop, which is free of the data's noise and asymmetry."""
     H = _fields(problem.cell, H_peak, 801)
     B = PathErrors(Evidence([Path(H, H, "repeated")]), 1.0).response(*problem.model(problem.theta))
-    return Evidence(inner_loops(H, B.numpy(), problem.cell.alpha, MOST_GAIN))
+    loops, smaller = (inner_loops(H, B.numpy(), problem.cell.alpha, MOST_GAIN, sizes) for sizes in (LOOPS, LOSS_LOOPS))
+    return Evidence(loops, [(each.y[-1], 2 * float(np.trapezoid(each.x, each.y))) for each in smaller])
 
 
 class _Fit:
@@ -92,19 +110,21 @@ class _Fit:
     def __init__(self, cell: EnergyCell, evidence: Evidence, history: str, effort: float) -> None:
         evidence = evidence.after(history)
         self.cell, self.evidence, self.history, self.effort = deepcopy(cell), evidence, history, effort
-        self.H_peak, self.B_peak = evidence.amplitude("x"), evidence.amplitude("y")
+        self.H_peak, self.B_peak = evidence.amplitude("x"), evidence.response_scale()
         self.problem, self.paths = Problem(self.cell), PathErrors(evidence, self.B_peak)
         self.error = self.prior_error = 0.0
 
-    def _solve(self, noise: float, spread: float, iterations: int, *prior: PathErrors) -> None:
+    def _solve(self, noise: float, spread: float, iterations: int, *prior: Errors) -> None:
         terms: list[Errors] = [self.paths, *prior]
         if not self.evidence.units:
-            terms.append(SaturationError(SATURATION_MARGIN * self.B_peak, noise / SATURATION_SPREAD))
+            low, high = self.evidence.saturation
+            terms.append(SaturationError(0.0, max(low, SATURATION_MARGIN * self.B_peak), noise / SATURATION_SPREAD))
+            terms.append(SaturationError(low, high, noise / CLASS_SPREAD))
         if self.evidence.losses:
             terms.append(LossErrors(self.evidence.losses, noise / LOSS_SPREAD))
         if self.cell.alpha:
             terms.append(GainErrors(torch.tensor(_fields(self.cell, self.H_peak, 300)), self.cell.alpha))
-            for paths in (self.paths, *prior):
+            for paths in (term for term in terms if isinstance(term, PathErrors)):
                 paths.amplify(self.problem.model(self.problem.theta)[0], self.cell.alpha)
         self.problem.solve(terms, noise / spread, math.ceil(iterations * self.effort))
         self.error = self.problem.error(self.paths)
@@ -120,13 +140,20 @@ class _Fit:
             self._solve(min(self.error, 0.005), self.paths.rows**0.5 / 3, 40)
             return
         noise = min(max(self.error, 0.002), 0.004)
+        if self.evidence.is_hard:
+            self._solve(noise, FINE_SPREAD, 40)
+            return
         weight = noise / (PRIOR_SPREAD_WITH_DATA if self.evidence.inner else max(PRIOR_SPREAD, self.prior_error))
-        prior = PathErrors(_prior(self.problem, self.H_peak), self.B_peak / weight)
-        self._solve(noise, FINE_SPREAD, 40, prior)
+        inner = _prior(self.problem, self.H_peak)
+        prior = PathErrors(inner, self.B_peak / weight)
+        # Errors of B hardly see the small loops, whose loss could then be off several times over.
+        losses = [] if self.evidence.inner else [LossErrors(inner.losses, noise / PRIOR_LOSS_SPREAD)]
+        self._solve(noise, FINE_SPREAD, 40, prior, *losses)
         self.prior_error = 0.0 if self.evidence.inner else self.problem.error(prior) / weight
 
     def result(self) -> Result:
         self.problem.store()
+        self.cell.limit_saturation(self.evidence.saturation[1])
         if self.cell.alpha:
             # The limit on the gain was soft and sampled. This one makes sure that the slope stays finite.
             H = torch.tensor(_fields(self.cell, 10 * self.H_peak, 20001))
@@ -140,6 +167,9 @@ def identify(cell: EnergyCell, evidence: Evidence, histories: Sequence[str], opt
     stage = "particles, with a mean field" if cell.alpha else "particles"
     fits = (_Fit(cell, evidence, history, options.effort).roughly() for history in histories)
     fit = min(fits, key=lambda each: each.error)
+    if (fit.error > POOR or evidence.is_hard) and not evidence.units and len(evidence.switching_fields()):
+        square = _Fit(_as_switches(cell, evidence), evidence, fit.history, options.effort).roughly()
+        fit = min(fit, square, key=lambda each: each.error)
     for done in range(STAGES):
         options.progress(stage, (done + 1) / (STAGES + 1), fit.error)
         fit.refine()

@@ -1,5 +1,6 @@
 """What an energy model is fitted to: paths of H and B, and losses per cycle."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from hystfmu.spec import MU0
 from hystfmu.training.data import Array
 
 LEVELS = 7
+HARD_COERCIVITY = 1000.0
 HISTORIES = ("repeated", "demagnetised", "cycled")
 
 
@@ -45,6 +47,7 @@ class Evidence:
         losses: rows of (peak B, loss per cycle in J/m³) of symmetric loops.
         inner: whether anything is known of loops inside the widest one.
         units: of x and y, if they are not H and B.
+        saturation: the lowest and the highest saturation polarisation that the material can have.
     """
 
     paths: list[Path] = field(default_factory=list)
@@ -52,6 +55,7 @@ class Evidence:
     notes: list[str] = field(default_factory=list)
     inner: bool = False
     units: tuple[str, str] | None = None
+    saturation: tuple[float, float] = (0.0, math.inf)
 
     def span(self, axis: str) -> tuple[float, float]:
         """The range of "x" or "y". A magnetic model is odd, so it knows the mirror image too."""
@@ -62,6 +66,12 @@ class Evidence:
     def amplitude(self, axis: str) -> float:
         low, high = self.span(axis)
         return (high - low) / 2
+
+    def response_scale(self) -> float:
+        """The amplitude of the response. A magnet's leaves out µ0·H, which can be the larger part of its B."""
+        if not self.is_hard:
+            return self.amplitude("y")
+        return max(float(np.abs(path.y - MU0 * path.x).max()) for path in self.paths)
 
     def coercivity(self) -> float:
         """A rough half width of the widest loop."""
@@ -86,6 +96,17 @@ class Evidence:
         # Neighbouring levels lie a fifth of the peak apart.
         shifts = 0.2 * offset / np.maximum(np.diff(rising), abs(offset))
         return offset if np.sqrt(np.mean(shifts**2)) > 0.01 else 0.0
+
+    def switching_fields(self) -> Array:
+        """The drives at which the widest loop rises through the middle tenths of its range, if it has them all."""
+        widest = max(self.paths, key=lambda path: np.ptp(path.y))
+        rising, falling = _branches(widest.x, widest.y)
+        return (rising - falling[::-1]) / 2 if len(rising) == LEVELS else np.zeros(0)
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether it is a magnet, whose inner loops follow none of the laws of soft materials."""
+        return not self.units and self.coercivity() > HARD_COERCIVITY
 
     def effective(self, centre: float, alpha: float) -> "Evidence":
         """The same against the field that the particles see, H − centre + α·J."""

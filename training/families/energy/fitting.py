@@ -8,6 +8,7 @@ import torch
 
 from hystfmu.errors import InputError
 from hystfmu.training.data import Measurements
+from hystfmu.training.descent import one_thread
 from hystfmu.training.families.energy import direct, neural
 from hystfmu.training.families.energy.cell import PARTICLES, EnergyCell
 from hystfmu.training.families.energy.densities import DENSITIES, Search
@@ -22,6 +23,9 @@ from hystfmu.training.settings import Setting
 # A mean field makes the step implicit and several times dearer, so a fit this close goes without.
 GOOD_ENOUGH = 0.005
 MEAN_FIELD_GAIN = 0.94
+NEEDS_MEAN_FIELD = "The loops need a mean field, so there is no vector form: for that, fit with mean_field=false."
+# RMS errors over the peak at which a fit has failed. A trial at less effort than this is not judged.
+DENSITY_FAILS, PARTICLES_FAIL, JUDGED_EFFORT = 0.05, 0.15, 0.25
 
 METHOD = Setting(
     "method",
@@ -95,8 +99,15 @@ def _every_particle(evidence: Evidence, options: FitOptions) -> direct.Result:
     return implicit if implicit.misfit < 0.7 * explicit.misfit else explicit
 
 
-def _by_particles(evidence: Evidence, options: FitOptions) -> Fitted:
+def _check_misfit(error: float, most: float, cure: str) -> None:
+    if not error <= most:
+        raise InputError(f"the fit failed: its RMS error of B is {error:.0%} of the peak. Check the data, or {cure}")
+
+
+def by_particles(evidence: Evidence, options: FitOptions) -> Fitted:
     result = _every_particle(evidence, options)
+    if not evidence.units and options.effort >= JUDGED_EFFORT:
+        _check_misfit(result.error, PARTICLES_FAIL, "fit the family dynamic if they depend on the rate")
     cell, notes = result.cell, list(evidence.notes)
     if cell.units:
         evidence = evidence.after(result.history)
@@ -107,9 +118,10 @@ def _by_particles(evidence: Evidence, options: FitOptions) -> Fitted:
         ]
         cell.offset.data += np.mean(misses)
     elif not evidence.inner:
-        notes.append("Inner loops are unmeasured. They follow from the major loop by Steinmetz's law.")
+        law = "rest on the major loop alone" if evidence.is_hard else "are model-labelled, by Steinmetz's law"
+        notes.append(f"Inner loops are unmeasured. They {law}.")
     if cell.alpha:
-        notes.append("The loops need a mean field, so there is no vector form: for that, fit with mean_field=false.")
+        notes.append(NEEDS_MEAN_FIELD)
     if cell.centre:
         notes.append(
             f"The loops are centred on H = {cell.centre:.3g} A/m, and so is the scalar model. "
@@ -122,6 +134,7 @@ def density_cell(evidence: Evidence, search: Search, point: torch.Tensor, count:
     """The model at a point of a search, with any number of particles."""
     cell = _new_cell(evidence, count + 1)
     cell.assign(*search.knees(point, search.place(point, count)))
+    cell.limit_saturation(evidence.saturation[1])
     return cell
 
 
@@ -135,16 +148,22 @@ def _by_density(evidence: Evidence, options: FitOptions, method: str) -> Fitted:
     if method == "swarm":
         point = swarm(search, options)
     else:
-        networks, error = neural.train(search, options)
+        networks, error, nearest = neural.train(search, options)
         point = networks.identify(search.paths.y)
         notes.append(f"On unseen models the networks err by {error:.2%} of each parameter's range.")
-    if method == "neural-bfgs":
-        point = refine(search, point, options)
+        if search.known is None:
+            # Many curves and densities give the same response, and networks answer with their mean, which does not.
+            point = min((refine(search, each, options) for each in (point, *nearest)), key=search.misfit)
+            notes.append("The anhysteretic curve is not given, so BFGS refined the networks' answer.")
+        elif method == "neural-bfgs":
+            point = refine(search, point, options)
+    _check_misfit(search.misfit(point), DENSITY_FAILS, "use method=particles")
     found = ", ".join(f"({location:.6g}, {scale:.6g})" for location, scale in search.parameters(point).view(-1, 2))
     notes.append(f"The pinning fields have the {name} density with (location, scale) = {found} A/m.")
     return Fitted(density_cell(evidence, search, point, count), tuple(notes))
 
 
+@one_thread()
 def fit(data: Measurements, options: FitOptions) -> Fitted:
     method, evidence = METHOD.read(options.settings), gather(data)
-    return _by_particles(evidence, options) if method == "particles" else _by_density(evidence, options, method)
+    return by_particles(evidence, options) if method == "particles" else _by_density(evidence, options, method)

@@ -10,6 +10,7 @@ from hystfmu.errors import InputError
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods, loop_area
 from hystfmu.training.families.energy.evidence import Evidence, Path, centred, half_width
+from hystfmu.training.saturation import USUAL_STEEL, class_limit, without_impossible_tails
 
 ROOM_DEGC = 25.0
 MOST_CURVES, MOST_PERIODS, MOST_AMPLITUDES, SAMPLES = 300, 24, 30, 3000
@@ -45,6 +46,32 @@ def _add_curve(evidence: Evidence, curve: Curve) -> None:
         evidence.paths.append(Path(x, y, "demagnetised"))
     else:
         evidence.paths.append(Path(x, y, None, adrift=0.0 if symmetric else 0.8))
+
+
+def _is_demagnetisation_curve(curve: Curve) -> bool:
+    """Whether it runs through the second quadrant, from the remanence to the coercivity or back."""
+    if not curve.magnetic or curve.kind != "sequence" or np.abs(np.diff(curve.x)).sum() > 1.05 * np.ptp(curve.x):
+        return False
+    H_c, B_r = -curve.x.min(), curve.y.max()
+    return bool(H_c > 0 and B_r > 0 and abs(curve.x.max()) < 0.02 * H_c and curve.y.min() < 0.05 * B_r)
+
+
+def _as_loop(demagnetisation: Curve) -> Curve:
+    """The major loop whose falling branch has J point-symmetric about its zero."""
+    order = np.argsort(-demagnetisation.x)
+    H, J = demagnetisation.x[order], (demagnetisation.y - MU0 * demagnetisation.x)[order]
+    if J[-1] > 0:
+        # Where the curve ends before J has begun to fall, its knee is put just beyond.
+        ahead = J[-1] * (H[-2] - H[-1]) / max(J[-2] - J[-1], 1e-30)
+        zero = H[-1] - min(ahead, -0.1 * H[-1])
+    else:
+        zero = np.interp(0, J[::-1], H[::-1])
+    H, J = H[J > 0], J[J > 0]
+    H, J = np.concatenate([H, [zero], 2 * zero - H[::-1]]), np.concatenate([J, [0], -J[::-1]])
+    # Beyond those ends J levels off at the remanence, within twice the coercivity.
+    tails = np.linspace(0, -2 * zero, 5)[1:]
+    H, J = np.concatenate([2 * tails[::-1], H, 2 * zero - tails]), np.pad(J, len(tails), "edge")
+    return replace(demagnetisation, x=np.append(H, -H), y=np.append(J + MU0 * H, -J - MU0 * H), kind="loop", t=None)
 
 
 def _near_room(temperatures: Array) -> np.ndarray:
@@ -90,13 +117,20 @@ def _form_factors(periods: Periods) -> Array:
     return np.sqrt(2 * np.mean(rate**2, axis=1)) / (_amplitudes(periods) + 1e-30)
 
 
-def _add_losses(evidence: Evidence, tables: list[Periods]) -> None:
+def losses_at_rest(tables: list[Periods]) -> tuple[list[tuple[float, float]], bool]:
+    """The `static_losses` of the rows that are nearest to a sine with no bias."""
     columns = ((_amplitudes(t), _form_factors(t), t.f, t.P, np.abs(t.H_dc)) for t in tables)
     B, form, f, P, bias = map(np.concatenate, zip(*columns, strict=True))
     keep = (bias <= bias.min() + 1.0) & (P > 0) & (0.02 * B.max() < B)
-    if keep.any():
-        keep &= form < 1.25 * form[keep].min()
-        losses, extrapolated = static_losses(B[keep], f[keep], P[keep] / f[keep])
+    if not keep.any():
+        return [], False
+    keep &= form < 1.25 * form[keep].min()
+    return static_losses(B[keep], f[keep], P[keep] / f[keep])
+
+
+def _add_losses(evidence: Evidence, tables: list[Periods]) -> None:
+    losses, extrapolated = losses_at_rest(tables)
+    if losses:
         evidence.losses += losses
         how = "extrapolated to 0 Hz" if extrapolated else "at their lowest frequency, eddy currents included"
         evidence.notes.append(f"The loss per cycle follows the measured losses {how}.")
@@ -186,6 +220,10 @@ def gather(data: Measurements) -> Evidence:
     elif tables:
         _add_losses(evidence, tables)
         curves = curves or _tips(tables)
+    if any(map(_is_demagnetisation_curve, curves)):
+        curves = [_as_loop(curve) if _is_demagnetisation_curve(curve) else curve for curve in curves]
+        evidence.notes.append("The rest of the major loop is drawn by symmetry from the demagnetisation curve.")
+    curves, mended = without_impossible_tails(curves)
     curves = curves[:: -(-len(curves) // MOST_CURVES) or 1]
     for curve in curves:
         _add_curve(evidence, curve)
@@ -196,6 +234,11 @@ def gather(data: Measurements) -> Evidence:
     if data.datasheet and all(curve.kind == "commutation" for curve in curves):
         _add_datasheet(evidence, data.datasheet)
     _check(evidence, curves)
+    if mended:
+        evidence.saturation = (USUAL_STEEL, USUAL_STEEL)
+        evidence.notes.append(mended)
+    elif not evidence.units:
+        evidence.saturation = (0.0, class_limit(*np.concatenate([[path.x, path.y] for path in evidence.paths], axis=1)))
 
     peak = evidence.amplitude("y")
     smaller = [np.ptp(curve.y) / 2 for curve in curves] + [B for B, _ in evidence.losses]

@@ -12,6 +12,7 @@ from hystfmu.training.families.energy.densities import Search
 from hystfmu.training.family import FitOptions
 
 INPUTS, WIDTH, MODELS, TEST_SHARE = 500, 32, 10_000, 0.05
+NEAREST = 4
 BATCH, STEPS, ROUNDS, LEARNING_RATE = 250, 40_000, 40, 0.015
 
 
@@ -48,8 +49,8 @@ class Identifier(torch.nn.Module):
         return self(self.project(B[None]))[0].clamp(0, 1).double().cpu()
 
 
-def train(search: Search, options: FitOptions) -> tuple[Identifier, float]:
-    """Return the networks, and their RMS error on unseen models as a share of each parameter's range."""
+def train(search: Search, options: FitOptions) -> tuple[Identifier, float, Tensor]:
+    """The networks, their RMS error on unseen models as a share of each range, and the models nearest to the data."""
     count = max(200, math.ceil(MODELS * min(1.0, options.effort)))
     points = torch.tensor(qmc.LatinHypercube(search.dimensions, seed=options.seed).random(count))
     nodes = torch.cat([search.place(some) for some in points.split(200)])
@@ -81,4 +82,4 @@ def train(search: Search, options: FitOptions) -> tuple[Identifier, float]:
         rounds=ROUNDS,
         before_round=reseed,
     )
-    return networks, unseen_error()
+    return networks, unseen_error(), points[(B - search.paths.y).norm(dim=1).argsort()[:NEAREST]]

@@ -23,9 +23,10 @@ METAL_EXPONENT, FERRITE_EXPONENT, KNEE = 0.5, 1.5, 12.0
 METAL_ABOVE_T = 0.6
 
 
-def inner_loops(H: Array, B: Array, alpha: float, most_gain: float) -> list[Path]:
+def inner_loops(H: Array, B: Array, alpha: float, most_gain: float, sizes: Array) -> list[Path]:
     """Rising branches of smaller symmetric loops, from the rising branch of a symmetric major loop.
 
+    `sizes` are their peaks as shares of the major loop's.
     All fields are effective ones, H + α·B, and no branch gets a gain α·dB/dH above `most_gain`.
     """
     n = METAL_EXPONENT if B[-1] > METAL_ABOVE_T else FERRITE_EXPONENT
@@ -43,7 +44,7 @@ def inner_loops(H: Array, B: Array, alpha: float, most_gain: float) -> list[Path
     H_an = rising - w * shape
 
     loops = []
-    for peak in B[-1] * np.linspace(0.06, 0.96, 16):
+    for peak in B[-1] * sizes:
         b = peak * np.linspace(-1, 1, 41)
         h = np.interp(b, grid, H_an) + np.interp(b, grid, w) * g(b)
         least = alpha / most_gain * b

@@ -112,15 +112,16 @@ class LossErrors(Errors):
 
 
 class SaturationError(Errors):
-    """How far the saturation polarisation lies above a bound."""
+    """How far the saturation polarisation lies outside its bounds."""
 
     rows = 1
 
-    def __init__(self, bound: float, weight: float) -> None:
-        self.bound, self.weight = bound, weight
+    def __init__(self, low: float, high: float, weight: float) -> None:
+        self.low, self.high, self.weight = low, high, weight
 
     def __call__(self, particles: Particles, linear: Tensor) -> Tensor:
-        return self.weight * (particles.omega.sum(-1) / self.bound).log().relu().reshape(1)
+        saturation = particles.omega.sum(-1)
+        return self.weight * (saturation / saturation.clamp(self.low, self.high)).log().reshape(1)
 
 
 class GainErrors(Errors):

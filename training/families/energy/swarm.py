@@ -62,4 +62,4 @@ def swarm(search: Search, options: FitOptions) -> Tensor:
     """The best of some refined swarms. An unknown anhysteretic curve brings local minima, and so needs more."""
     generator = torch.Generator().manual_seed(options.seed)
     points = [refine(search, _swarm(search, options, generator), options) for _ in range(search.dimensions // 2)]
-    return min(points, key=lambda point: float(search.error(point)))
+    return min(points, key=search.misfit)

@@ -9,23 +9,24 @@ from torch import Tensor
 
 from hystfmu.errors import InputError
 from hystfmu.training.data import Measurements
-from hystfmu.training.descent import Group, descend, linear_decay
-from hystfmu.training.families import energy
+from hystfmu.training.descent import Group, descend, linear_decay, one_thread
 from hystfmu.training.families.energy import EnergyCell
-from hystfmu.training.families.energy.fitting import CENTRE, HISTORY
+from hystfmu.training.families.energy.evidence import Evidence
+from hystfmu.training.families.energy.fitting import CENTRE, HISTORY, MEAN_FIELD, NEEDS_MEAN_FIELD, by_particles
 from hystfmu.training.families.energy.gathering import gather
 from hystfmu.training.families.energy.particles import Particles
+from hystfmu.training.families.energy.paths import peak_field, symmetric_loop
 from hystfmu.training.families.hystrnn.cell import PARTICLES, HystRNN
-from hystfmu.training.families.hystrnn.lessons import Batch, Lesson, Straddles, Teacher, measured
+from hystfmu.training.families.hystrnn.lessons import SMALLEST_LOOP, Batch, Lesson, Straddles, Teacher, measured
 from hystfmu.training.family import FitOptions, Fitted
 from hystfmu.training.settings import Setting
 
-ITERATIONS = 1500
+ITERATIONS = 700
 ROUND = 10  # Iterations on one batch.
 NETWORK_RATE, BANK_RATE = 0.015, 0.05
 MOST_MEASURED = 48  # Lessons in a batch.
 TEACHER_WEIGHT = 0.4  # Of its mean square error, against that of the data.
-AREA_WEIGHT = 0.02  # An error of a loop's area counts as this share of it in B.
+AREA_WEIGHT = 0.5  # An error of a loop's area counts as this share of it in B.
 STRADDLE_WEIGHT = 50.0  # Of the mean square jump between reversals on either side of a lattice point.
 HOLD = 0.05  # Keeps the bank near its start, where the data leaves it open.
 KNEE = 2.0  # In coercivities.
@@ -33,14 +34,30 @@ KNEE = 2.0  # In coercivities.
 NETWORK = Setting(
     "network", "false holds the pinning fields constant, to show what the network adds", True, (True, False)
 )
-SETTINGS = (CENTRE, HISTORY, NETWORK)
+SETTINGS = (
+    CENTRE,
+    HISTORY,
+    replace(MEAN_FIELD, help="whether the energy model that teaches it has a mean field"),
+    NETWORK,
+)
 
 
-def _energy_model(data: Measurements, options: FitOptions, **settings: object) -> tuple[EnergyCell, tuple[str, ...]]:
-    settings |= {name: value for name, value in options.settings.items() if name != NETWORK.name}
-    fitted = energy.fit(data, FitOptions(effort=min(options.effort, 1), progress=options.progress, settings=settings))
+def _energy_model(evidence: Evidence, options: FitOptions, **settings: object) -> tuple[EnergyCell, tuple[str, ...]]:
+    settings = {name: value for name, value in options.settings.items() if name != NETWORK.name} | settings
+    fitted = by_particles(
+        evidence, FitOptions(effort=min(options.effort, 1), progress=options.progress, settings=settings)
+    )
     assert isinstance(fitted.model, EnergyCell)
     return fitted.model, fitted.notes
+
+
+@torch.no_grad()
+def _with_losses_of(teacher: EnergyCell, evidence: Evidence) -> Evidence:
+    """A particle that does not slip in a small loop has no gradient there, so the start must have those loops right."""
+    B = teacher.y_peak * torch.tensor(np.geomspace(SMALLEST_LOOP, 0.7, 24))
+    W = symmetric_loop(teacher.particles, teacher.linear, peak_field(teacher.particles, teacher.linear, B))[1]
+    taught = [(b, w) for b, w in zip(B.tolist(), W.tolist(), strict=True) if w > 0]
+    return replace(evidence, losses=evidence.losses + taught, inner=True)
 
 
 def _first_guess(bank: EnergyCell, options: FitOptions) -> HystRNN:
@@ -65,16 +82,20 @@ def _first_guess(bank: EnergyCell, options: FitOptions) -> HystRNN:
 class _Training:
     """Descent on the network's weights and on θ, the logarithms of the factors on the bank's χ, ω and a."""
 
-    def __init__(self, cell: HystRNN, lessons: list[Lesson], teacher: Teacher, steered: bool) -> None:
+    def __init__(
+        self, cell: HystRNN, lessons: list[Lesson], teacher: Teacher, steered: bool, saturation: tuple[float, float]
+    ) -> None:
         self.cell, self.lessons, self.teacher = cell, lessons, teacher
         self.start = torch.vstack([cell.bank.chi, cell.bank.omega, cell.bank.a]).detach()
         self.theta = torch.zeros_like(self.start, dtype=torch.float32, requires_grad=True)
         self.network = [*cell.oscillator.parameters(), *cell.Q.parameters()] if steered else []
+        self.saturation = saturation
         self.last_error = math.nan
 
     def _knees(self) -> tuple[Tensor, Tensor, Tensor]:
         values = self.start * self.theta.double().exp()
-        return values[0], values[1], values[2:]
+        saturation = values[1].sum()
+        return values[0], values[1] * (saturation.clamp(*self.saturation) / saturation), values[2:]
 
     def batch(self, *seed: int) -> Batch:
         rng = np.random.default_rng(seed)
@@ -115,12 +136,21 @@ class _Training:
         self.cell.bank.assign(*self._knees())
 
 
+@one_thread()
 def fit(data: Measurements, options: FitOptions) -> Fitted:
     steered = NETWORK.read(options.settings)
-    bank, notes = _energy_model(data, options, particles=PARTICLES, mean_field=False)
-    cell = _first_guess(bank, options).to(options.device)
+    evidence = gather(data)
     # Only a magnetic model can have a mean field, which is what makes the default fit the better teacher.
-    teacher = bank if bank.units else _energy_model(data, options)[0]
-    lessons = measured(gather(data), teacher, cell.knee, HISTORY.read(options.settings))
-    _Training(cell, lessons, Teacher(teacher), steered).run(options)
-    return Fitted(cell.cpu(), (*notes, "Between the measured curves it follows an energy model of the same data."))
+    if evidence.units:
+        teacher, notes = _energy_model(evidence, options, particles=PARTICLES)
+        bank = teacher
+    else:
+        teacher, notes = _energy_model(evidence, options)
+        evidence = replace(evidence, saturation=(teacher.omega.sum().item(),) * 2)
+        bank = _energy_model(_with_losses_of(teacher, evidence), options, particles=PARTICLES, mean_field=False)[0]
+        notes = tuple(note for note in notes if note != NEEDS_MEAN_FIELD)
+    cell = _first_guess(bank, options).to(options.device)
+    lessons = measured(evidence, teacher, cell.knee, HISTORY.read(options.settings))
+    _Training(cell, lessons, Teacher(teacher), steered, evidence.saturation).run(options)
+    taught = "Between the measured curves it learnt from model-labelled loops, drawn by an energy model"
+    return Fitted(cell.cpu(), (*notes, f"{taught} of the same data."))

@@ -18,7 +18,8 @@ from hystfmu.training.families.hystrnn.unroll import Unrolled
 # A batch costs as much as its longest lesson has ticks.
 MOST_TICKS = 96
 MOST_LEAD_IN = 6
-LOOPS, WALKS, BRANCH_SAMPLES = 12, 20, 24
+LOOPS, WALKS, BRANCH_SAMPLES = 20, 14, 24
+SMALLEST_LOOP = 0.004  # As a share of the largest.
 PAIRS, BACK_SAMPLES = 24, 40
 
 
@@ -89,6 +90,7 @@ class Teacher:
 
     def lessons(self, rng: np.random.Generator, weight: float) -> list[Lesson]:
         sizes = (np.arange(LOOPS) + rng.random(LOOPS)) / LOOPS
+        sizes[::2] = SMALLEST_LOOP ** (1 - sizes[::2])  # the small loops have a loss too
         loops = 0.5 + np.outer(sizes, [0, 0.5, -0.5, 0.5, -0.5])
         walks = np.empty((WALKS, 5))
         walks[:, 0] = 0.5
@@ -155,7 +157,7 @@ class Batch:
         cycles = [each.drive[len(each.drive) - each.cycle :] for each in lessons]
         self.width = joined([(np.roll(H, 1) - np.roll(H, -1)) / 2 for H in cycles])
         area = self._sums(self.width * self.y)
-        self.area = area.clamp(min=0.01 * float(area.max()) or 1.0)
+        self.area = area.clamp(min=1e-4 * float(area.max()) or 1.0)
 
     def _sums(self, values: Tensor) -> Tensor:
         return values.new_zeros(self.count).index_add(0, self.lesson, values)
@@ -164,4 +166,4 @@ class Batch:
         """Each lesson's weighted squares as shares of the peak, and the relative error of its loop's area."""
         error = linear * self.x + self.unrolled(particles) - self.y
         error = error - self._sums(self.adrift * error)[self.lesson]
-        return self._sums(self.weight * error**2), self._sums(self.width * error) / self.area
+        return self._sums(self.weight * error**2), (self._sums(self.width * error) / self.area).asinh()

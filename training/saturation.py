@@ -1,0 +1,39 @@
+"""The saturation polarisation that a material's class allows, and curves whose tails pass it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hystfmu.spec import MU0
+from hystfmu.training.data import Array, Curve
+
+# The most that each class reaches, in T.
+FERRITE, SILICON_STEEL, IRON, COBALT_IRON = 0.6, 2.05, 2.16, 2.45
+# Only cobalt iron passes silicon steel's saturation under this field, in A/m.
+MODERATE_FIELD = 1e4
+# A steel's curve with an impossible tail is kept up to the first polarisation, and then heads for the second.
+TRUSTED, USUAL_STEEL = 1.8, 2.0
+
+
+def class_limit(H: Array, B: Array) -> float:
+    """The limit of the lowest class that these samples can be of."""
+    J = np.abs(B - MU0 * H)
+    if J[np.abs(H) <= MODERATE_FIELD].max(initial=0) > SILICON_STEEL:
+        return max(COBALT_IRON, float(J.max()))
+    return next((limit for limit in (FERRITE, SILICON_STEEL) if J.max() < 0.99 * limit), IRON)
+
+
+def without_impossible_tails(curves: Sequence[Curve]) -> tuple[list[Curve], str]:
+    """The curves cut off where they can be trusted, if they pass what iron reaches, and a note that says so."""
+    if not curves or not curves[0].magnetic:
+        return list(curves), ""
+    H, B = np.concatenate([[curve.x, curve.y] for curve in curves], axis=1)
+    J = np.abs(B - MU0 * H)
+    if J.max() <= class_limit(H, B):
+        return list(curves), ""
+    reach = np.abs(H[J > TRUSTED]).min()
+    note = (
+        f"The data reach a polarisation of {J.max():.2f} T, which no iron does. Beyond {reach:.0f} A/m they were left "
+        f"out, and the model saturates at {USUAL_STEEL:.1f} T, as makers' curves of electrical steel do."
+    )
+    return [curve.samples(np.abs(curve.x) <= reach) for curve in curves if np.abs(curve.x).min() < reach], note
