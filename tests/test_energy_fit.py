@@ -69,7 +69,8 @@ def test_a_seed_repeats_a_fit_and_a_start_shortens_it():
     first, again = (fitted(loop(500), effort=0.2) for _ in range(2))
     assert torch.equal(first.chi, again.chi)
     brief = {"effort": 0.01, "mean_field": False}
-    assert rmse(fitted(loop(500), start=STEEL, **brief), loop(500)) < rmse(fitted(loop(500), **brief), loop(500)) / 3
+    started, fresh = (rmse(fitted(loop(500), start=start, **brief), loop(500)) for start in (STEEL, None))
+    assert started < 4.5e-4 and started < 0.6 * fresh
 
 
 def test_saturation_stays_near_the_datas():

@@ -81,9 +81,7 @@ def magnet(H):
 
 def test_a_magnets_square_loop_keeps_its_tip_and_area():
     curve = loop(magnet, H_c=5e4, reach=1.6e5)
-    B = respond(fitted(curve, effort=1.0).model, torch.tensor(np.tile(curve.x, 2))).numpy()[
-        len(curve.x) :
-    ]
+    B = respond(fitted(curve, effort=1.0).model, torch.tensor(np.tile(curve.x, 2))).numpy()[len(curve.x) :]
     assert B.max() == pytest.approx(curve.y.max(), rel=0.02)
     assert loop_area(curve.x, B) == pytest.approx(loop_area(curve.x, curve.y), rel=0.03)
 

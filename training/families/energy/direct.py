@@ -134,7 +134,8 @@ class _Fit:
         self._solve(min(self.error, 0.005), ROUGH_SPREAD, 25)
         return self
 
-    def refine(self) -> None:
+    def refine(self, first_guess: bool) -> None:
+        """A model that the fit starts from has small loops of its own, which a `first_guess` has not."""
         if self.evidence.units:
             # With no prior loops, only the first guess fills the gaps in a short record.
             self._solve(min(self.error, 0.005), self.paths.rows**0.5 / 3, 40)
@@ -147,7 +148,9 @@ class _Fit:
         inner = _prior(self.problem, self.H_peak)
         prior = PathErrors(inner, self.B_peak / weight)
         # Errors of B hardly see the small loops, whose loss could then be off several times over.
-        losses = [] if self.evidence.inner else [LossErrors(inner.losses, noise / PRIOR_LOSS_SPREAD)]
+        losses = (
+            [LossErrors(inner.losses, noise / PRIOR_LOSS_SPREAD)] if first_guess and not self.evidence.inner else []
+        )
         self._solve(noise, FINE_SPREAD, 40, prior, *losses)
         self.prior_error = 0.0 if self.evidence.inner else self.problem.error(prior) / weight
 
@@ -172,6 +175,6 @@ def identify(cell: EnergyCell, evidence: Evidence, histories: Sequence[str], opt
         fit = min(fit, square, key=lambda each: each.error)
     for done in range(STAGES):
         options.progress(stage, (done + 1) / (STAGES + 1), fit.error)
-        fit.refine()
+        fit.refine(first_guess=options.start is None)
     options.progress(stage, 1.0, fit.error)
     return fit.result()
