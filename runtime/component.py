@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from hystfmu.circuit.fringing import ROUND_POST, gap_for, ideal_length
 from hystfmu.circuit.network import Network
 from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS
 from hystfmu.circuit.reading import Declaration, is_network, read_network
-from hystfmu.circuit.shapes import LARGEST_STACK, find_shape
+from hystfmu.circuit.shapes import check_stack, find_shape
 from hystfmu.circuit.wound import ROUND_LEGS, poles_of, poles_values
 from hystfmu.engines.base import Wiring
 from hystfmu.errors import InputError
@@ -49,14 +48,6 @@ def portable(source: ModelFile | Network) -> ModelFile | Network:
     if isinstance(source, ModelFile):
         return replace(source)
     return replace(source, limbs=tuple(replace(k, material=k.material and replace(k.material)) for k in source.limbs))
-
-
-def replaced_by(options: Mapping[str, Any]) -> set[str]:
-    """The parameters of a wound core that these options set anew."""
-    replaced = {"gap"} if options.keys() & GAP_OPTIONS else set()
-    if "shape" in options:
-        replaced |= {"area", "length", "poles"}
-    return replaced | ({"poles"} if "spacer" in options else set())
 
 
 def resolve(
@@ -138,8 +129,7 @@ def _with_geometry(options: dict[str, Any]) -> dict[str, Any]:
     if has_spacer:
         options["gap"] = numbers("spacer", options.pop("spacer"))
     if name is None:
-        if isinstance(stack, bool) or not isinstance(stack, Real) or stack not in range(1, LARGEST_STACK + 1):
-            raise InputError(f"stack counts cores: give a whole number from 1 to {LARGEST_STACK}, not {stack!r:.60}")
+        check_stack(stack)
         if stack != 1 and "area" in options:
             options["area"] = stack * numbers("area", options["area"])
         return {"poles": poles_values(ROUND_LEGS if has_spacer else ROUND_POST)} | options

@@ -10,7 +10,8 @@ import numpy as np
 from hystfmu.circuit.network import Network
 from hystfmu.circuit.parts import WOUND_CORE
 from hystfmu.circuit_view import CircuitView
-from hystfmu.component import GEOMETRY, Source, check_sizes, portable, replaced_by, resolve
+from hystfmu.component import GEOMETRY, Source, check_sizes, portable, resolve
+from hystfmu.core_form import CoreForm
 from hystfmu.engines.base import Engine, Lanes
 from hystfmu.engines.choice import choose_engine, open_engine, usable_threads
 from hystfmu.engines.dlpack import as_lane, library_of
@@ -71,6 +72,7 @@ class Core:
     _outputs: dict[str, Slot]
     _by_core: dict[str, np.ndarray]
     _options: dict[str, Any]
+    _form: CoreForm
 
     def __init__(
         self,
@@ -97,6 +99,7 @@ class Core:
         options["warn"] = warn
         running.u[layout[STOP_OUTSIDE].offset] = bool(warn)
         vars(self).update(batch=batch, _engine=running, _outputs=outputs, _by_core={}, _options=options)
+        vars(self).update(_form=CoreForm().changed(parameters))
         vars(self).update(
             source=component.wiring.source, layout=layout, drive=layout.drive, engine=engine, device=device
         )
@@ -211,6 +214,11 @@ class Core:
 
     def prime(self, B: Any, H: Any, dt: Any) -> None:
         """Set the memory from a measured stretch of B and H, so that the core stands at its end."""
+        if isinstance(self.source, Network):
+            raise ModelError(
+                f"{self.source.name} is a network, whose limbs cannot be primed one by one: give each limb its "
+                "remanence with B_start, or run it through the measured drives of its windings"
+            )
         self.state = primed_state(self, B, H, dt)
 
     def impedance(self, f: Any) -> Any:
@@ -234,10 +242,15 @@ class Core:
 
         Under H or B it has none of a winding's parameters.
         """
-        replaced = replaced_by(changes)
-        if not isinstance(self.source, Network) and drive not in (None, "v", "i"):
-            replaced |= {*WOUND_CORE, "poles"}
-        parameters = {name: value for name, value in self.parameters.items() if name not in replaced}
+        parameters = self.parameters
+        if "poles" in parameters and drive in (None, "v", "i"):
+            twin = load(
+                self.source, drive or self.drive, **self._options | self._form.twin_options(parameters, changes)
+            )
+            vars(twin).update(_form=self._form.changed(changes))
+            return twin
+        if "poles" in parameters:
+            parameters = {name: value for name, value in parameters.items() if name not in (*WOUND_CORE, "poles")}
         return load(self.source, drive or self._own_drive, **self._options | parameters | changes)
 
     def __getattr__(self, name: str) -> Any:
@@ -268,7 +281,8 @@ class Core:
         return f"<Core {self.source.name}: {self.drive} -> {self.layout.response}, {self.engine} on {self.device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (portable(self.source), self._own_drive, self._options | self.parameters, self.state)
+        options = self._options | self.parameters
+        return _restore, (portable(self.source), self._own_drive, options, self.state, self._form)
 
     @property
     def _settable(self) -> list[Slot]:
@@ -365,7 +379,10 @@ class Core:
             raise InputError(self.layout.faults[fault.code - 1] + f" ({where})" * bool(where))
 
 
-def _restore(model: Source, drive: str | None, options: dict[str, Any], state: State) -> Core:
+def _restore(
+    model: Source, drive: str | None, options: dict[str, Any], state: State, form: CoreForm | None = None
+) -> Core:
     core = load(model, drive, **options)
+    vars(core).update(_form=form or core._form)  # pickles of the first release have none
     core.state = state
     return core

@@ -1,5 +1,7 @@
 """Wound cores as designers give them, and their impedance for small signals."""
 
+import pickle
+
 import numpy as np
 import pytest
 from fmu_tools import FERRITE, STEEL, built
@@ -44,6 +46,35 @@ def test_the_gap_is_solved_from_an_inductance_or_an_al(geometry):
     assert inductance(coil.twin(shape="PQ 32/30", AL=4e-7)) == pytest.approx(160e-6, rel=1e-6)
     batch = hystfmu.load(FERRITE, "v", batch=2, **geometry | {"turns": [20, 30]}, inductance=60e-6)
     assert inductance(batch) == pytest.approx([60e-6, 60e-6], rel=1e-6)
+
+
+@pytest.mark.parametrize("geometry", [ETD, PLAIN])
+@pytest.mark.parametrize(
+    ("first", "changes", "same"),
+    [
+        ({"gap": 1e-3}, {"spacer": 5e-4}, {"spacer": 5e-4}),
+        ({"spacer": 1e-3, "stack": 2}, {"spacer": 5e-4}, {"spacer": 5e-4, "stack": 2}),
+        ({"spacer": 1e-3}, {"gap": 5e-4}, {"gap": 5e-4}),
+        ({"spacer": 1e-3, "stack": 2}, {"stack": 3}, {"spacer": 1e-3, "stack": 3}),
+        ({"spacer": 1e-3, "stack": 2}, {"shape": "E 42/21/15"}, {"spacer": 1e-3, "stack": 2, "shape": "E 42/21/15"}),
+    ],
+    ids=str,
+)
+def test_twins_of_twins_and_of_pickles_remember_the_shape_the_stack_and_the_spacer(geometry, first, changes, same):
+    core = pickle.loads(pickle.dumps(hystfmu.load(STEEL, "v", **geometry, **first).twin(resistance=1.0)))
+    expected = hystfmu.load(STEEL, "v", **{"turns": 20} if "shape" in same else geometry, resistance=1.0, **same)
+    for name, value in core.twin(**changes).parameters.items():
+        assert value == pytest.approx(getattr(expected, name)), name
+
+
+def test_a_twin_does_not_guess_the_legs_beside_poles_that_were_given():
+    with pytest.raises(InputError, match="give poles or a shape"):
+        hystfmu.load(STEEL, "v", **PLAIN, poles=[1.0, 4.0, 2.0]).twin(spacer=1e-4)
+
+
+def test_a_sweep_over_spacers_keeps_the_shape():
+    [run] = hystfmu.sweep(STEEL, {"step": ([1.0], 1e-3)}, {"spacer": [5e-4]}, drive="v", **ETD)
+    assert run.result.i[0] == pytest.approx(hystfmu.load(STEEL, "v", **ETD, spacer=5e-4).step(1.0, 1e-3))
 
 
 def test_an_fmu_has_the_same_catalogue_core():

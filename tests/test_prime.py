@@ -83,3 +83,10 @@ def test_a_bad_stretch_is_refused_and_changes_nothing(B, H, dt, cause):
 def test_models_with_no_scalar_memory_are_refused(name, options):
     with pytest.raises(ModelError, match="run it through"):
         hystfmu.load(name, **options).prime(B=[0.1, 0.2], H=[1.0, 2.0], dt=1e-6)
+
+
+def test_a_network_is_refused_with_what_to_do_instead():
+    limb = {"name": "A", "nodes": [0, 0], "material": "energy:NO20", "area": 1e-3, "length": 0.4}
+    network = hystfmu.load({"limb": [limb], "winding": [{"limb": "A", "turns": 700, "drive": "v"}]})
+    with pytest.raises(hystfmu.HystfmuError, match="B_start, or run it through"):
+        network.prime(B=[0.0, 0.1], H=[0.0, 10.0], dt=1e-4)

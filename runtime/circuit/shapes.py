@@ -35,8 +35,7 @@ class Shape:
 
     def stacked(self, count: int) -> "Shape":
         """`count` cores side by side, under one winding."""
-        if isinstance(count, bool) or not isinstance(count, Real) or not 1 <= count <= LARGEST_STACK or count % 1:
-            raise InputError(f"stack counts cores: give a whole number from 1 to {LARGEST_STACK}, not {count!r}")
+        check_stack(count)
 
         def perimeter(single: float, area: float) -> float:
             touching = 2 * area / self.flush_depth if self.flush_depth else 0.0
@@ -68,6 +67,11 @@ class Shape:
                 f"{key} = {gap:g} m is longer than the leg of {self.name}, which has {self.leg:g} m. "
                 f"Give it in metres: {gap:g} mm is {gap * 1e-3:g}"
             )
+
+
+def check_stack(count: object) -> None:
+    if isinstance(count, bool) or not isinstance(count, Real) or count not in range(1, LARGEST_STACK + 1):
+        raise InputError(f"stack counts cores: give a whole number from 1 to {LARGEST_STACK}, not {count!r:.60}")
 
 
 def find_shape(name: str, stack: int = 1) -> Shape:
