@@ -19,6 +19,7 @@ loadString("package Modelica package Blocks package Interfaces
   connector RealInput = input Real; connector RealOutput = output Real;
 end Interfaces; end Blocks; end Modelica;");
 loadFile(importFMU("coil.fmu"));
+loadFile("documentation/coil_circuit.mo");
 loadString("partial model Source
   Real source, i, W(start = 0, fixed = true);
   discrete Real side(start = 1, fixed = true);
@@ -34,12 +35,15 @@ end Plain;
 model Inside extends Source; coil_me_FMU coil(resistance = {R}); equation
   coil.v = source; i = coil.i; coil.T_degC = 25;
 end Inside;
-model Outside extends Source; coil_me_FMU coil; equation
+model Outside extends Source; coil_circuit coil; equation
+  coil.v = source - {R}*i; i = coil.current; coil.T_degC = 25;
+end Outside;
+model Loop extends Source; coil_me_FMU coil; equation
   coil.v = source - {R}*i; i = coil.i; coil.T_degC = 25;
-end Outside;");
+end Loop;");
 """
 BUILD = 'buildModel({}, stopTime={}, numberOfIntervals=5000, outputFormat="csv", variableFilter="i|coil.w_loss");\n'
-MODELS = ("Plain", "Inside", "Outside")
+MODELS = ("Plain", "Inside", "Outside", "Loop")
 FINE_STEPS = 400
 
 
@@ -92,7 +96,7 @@ def main() -> None:
     for circuit in CIRCUITS:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(measure(circuit, Path(folder)))
-    print_table(["Core", "Resistor inside / plain", "Outside / plain", "Error of the loss", "Of the peak"], rows)
+    print_table(["Core", "Resistor inside", "Outside, on current", "On i", "Error of the loss", "Of the peak"], rows)
 
 
 if __name__ == "__main__":

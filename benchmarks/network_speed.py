@@ -14,6 +14,12 @@ ONE_LIMB = {
     "limb": [{"name": "A", "nodes": [0, 0], "material": "energy:NO20", "area": 1e-3, "length": 0.4}],
     "winding": [{"limb": "A", "turns": 700, "resistance": 4.0, "drive": "v"}],
 }
+LEAKY = ONE_LIMB | {
+    "limb": [ONE_LIMB["limb"][0] | {"nodes": [0, 1]}],
+    "gap": [{"name": "joint", "nodes": [1, 0], "length": 1e-5, "area": 1e-3}],
+    "leakage": [{"name": "air", "nodes": [1, 0], "permeance": 1e-8}],
+}
+MIXED = ONE_LIMB | {"winding": [*ONE_LIMB["winding"], {"limb": "A", "turns": 70, "drive": "i"}]}
 
 
 def step_through(core: hystfmu.Core, rows: list) -> None:
@@ -29,6 +35,8 @@ def main() -> None:
     cases = {
         "`load(model, drive='v', ...)`": (coil, volts[:, 0]),
         "a network of one limb": (hystfmu.load(ONE_LIMB, warn=False), volts[:, 0]),
+        "one limb, a gap and a leakage path": (hystfmu.load(LEAKY, warn=False), volts[:, 0]),
+        "one limb under `v` and `i`": (hystfmu.load(MIXED, warn=False), volts[:, :2] * [1, 1e-3]),
         "three limbs": (hystfmu.load(EXAMPLES / "three_limbs.toml", warn=False), volts),
     }
     runs = best_times({name: partial(core.run, v, DT, outputs=["i"]) for name, (core, v) in cases.items()}, 40)

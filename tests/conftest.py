@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,10 @@ ROOT = Path(__file__).resolve().parent.parent
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+
+# The workers of `pytest -n` inherit this folder, and share the FMUs that they build.
+_builds = tempfile.TemporaryDirectory(prefix="hystfmu-builds-", ignore_cleanup_errors=True)
+BUILDS = Path(os.environ.setdefault("HYSTFMU_TEST_BUILDS", _builds.name))
 
 
 def missing(reason):

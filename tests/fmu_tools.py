@@ -1,5 +1,6 @@
 """Build each FMU once, and run it the same way in FMI 2 and FMI 3: through FMPy, or from a plain C host."""
 
+import hashlib
 import itertools
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import fmpy
 import numpy as np
-from conftest import ROOT
+from conftest import BUILDS, ROOT
 from fmpy.simulation import instantiate_fmu
 
 from hystfmu.fmu import build_fmu
@@ -20,6 +21,14 @@ from hystfmu.modelfile import read_model
 
 STEEL, FERRITE = "energy:NO20", "dynamic:N87"
 HOSTS = ROOT / "tests" / "fmu_hosts"
+
+# Runs the C host inside Python, which a pythonfmu FMU needs around it.
+IN_PYTHON = (
+    sys.executable,
+    "-c",
+    "import ctypes, os, sys; words = [*map(os.fsencode, sys.argv[1:])]; "
+    "sys.exit(ctypes.PyDLL(sys.argv[1]).main(len(words), (ctypes.c_char_p * len(words))(*words)))",
+)
 
 _scratch = tempfile.TemporaryDirectory(prefix="hystfmu-tests-", ignore_cleanup_errors=True)
 _counter = itertools.count()
@@ -38,11 +47,11 @@ def run(*command, **options):
 
 
 @cache
-def replay_host(fmi, platform):
+def replay_host(fmi, platform, shared=False):
     program = new_folder() / "replay.exe"
     includes = [f"-I{FMI_HEADERS}", f"-I{ROOT / 'benchmarks'}"]
     target = ["-target", PLATFORMS[platform].target]
-    zig = [sys.executable, "-m", "ziglang", "cc", "-O2"]
+    zig = [sys.executable, "-m", "ziglang", "cc", "-O2", *(["-shared", "-fPIC"] if shared else [])]
     run(*zig, *target, f"-DFMI={fmi}", *includes, HOSTS / "replay.c", "-o", program)
     return program
 
@@ -88,7 +97,8 @@ class Fmu:
         resources = resources or (folder.as_uri() if self.fmi == 2 else f"{folder}/")
         references = [self.variables[name].valueReference for name in names]
         arguments = [self.library(platform), self.description.guid, resources, *references, "in", "out", loads, threads]
-        printed = run(*through, replay_host(self.fmi, platform), *arguments, cwd=work, env=env)
+        host = replay_host(self.fmi, platform, shared=through is IN_PYTHON)
+        printed = run(*through, host, *arguments, cwd=work, env=env)
         return np.fromfile(work / "out"), printed.split()
 
 
@@ -101,7 +111,11 @@ def built(model=STEEL, **options):
 
 @cache
 def _built(model, options):
-    return Fmu.unpack(build_fmu(model, new_folder() / "core.fmu", **dict(options)))
+    path = BUILDS / hashlib.sha256(repr((model, options)).encode()).hexdigest()[:16] / "core.fmu"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        build_fmu(model, path, **dict(options))
+    return Fmu.unpack(path)
 
 
 class Instance:

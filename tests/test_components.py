@@ -125,12 +125,16 @@ def test_a_cosimulation_fmu_agrees_with_python(name, options):
         assert_close(rows[key], expected.values[key], 1e-7)
 
 
+def at_the_ends(middles):
+    return np.convolve(np.pad(middles, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_model_exchange_agrees_with_python(name):
     signals, expected = signals_of(name, 2), in_python(name)
-    # A voltage holds from the start of its step, and any other input is reached at its end.
+    # The runtime's voltage is that in the middle of a step, and any other input is reached at its end.
     rows = {
-        key: np.append(values, values[-1]) if key[0] == "v" else np.append(values[0] * (key[0] == "g"), values)
+        key: at_the_ends(values) if key[0] == "v" else np.append(values[0] * (key[0] == "g"), values)
         for key, values in signals.items()
     }
     time = DT * np.arange(len(expected) + 1)

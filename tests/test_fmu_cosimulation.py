@@ -6,7 +6,7 @@ import fmpy
 import numpy as np
 import pytest
 from fmpy.fmi1 import FMICallException
-from fmu_tools import FERRITE, STEEL, assert_close, built, wander
+from fmu_tools import FERRITE, IN_PYTHON, STEEL, assert_close, built, wander
 
 import hystfmu
 from hystfmu.circuit.fringing import ideal_length
@@ -36,12 +36,8 @@ def fmu(request):
 def test_agrees_with_the_runtime_over_100000_irregular_steps(model, names, peak, period, engine):
     values, dt = wander(100_000, peak, period)
     expected = getattr(hystfmu.load(model).run(values, dt), names[1])
-    fmu = built(model, engine=engine)
-    if engine == "python":
-        with fmu.start() as core:
-            [actual] = core.replay(names[0], values, dt, names[1])
-    else:
-        actual, _ = fmu.replay_in_c(names, values, dt)
+    through = IN_PYTHON if engine == "python" else ()
+    actual, _ = built(model, engine=engine).replay_in_c(names, values, dt, through=through)
     assert np.ptp(expected) > 0
     assert_close(actual, expected, 2e-5)
 
@@ -178,14 +174,14 @@ def test_fmi_3_refuses_a_step_past_the_stop_time_and_logs_only_if_asked():
             assert ["past the stop time" in message for _, message in core.log] == [True] * logging
 
 
-@pytest.mark.parametrize("fmi", [2, 3])
-def test_the_directional_derivative_of_the_response_is_that_of_the_last_step(fmi):
+@pytest.mark.parametrize(("fmi", "engine"), [(2, "native"), (3, "native"), (2, "python")])
+def test_the_directional_derivative_of_the_response_is_that_of_the_last_step(fmi, engine):
     windings = {"turns": (100, 20), "leakage": 1e-6}
     names = {name: [name] if fmi == 3 else [f"{name}[1]", f"{name}[2]"] for name in ("v", "i")}
     seed, volts = np.array([1.0, -0.3]), np.array([5.0, 0.9])
     python = hystfmu.load(STEEL, "v", area=1e-4, length=0.1, **windings)
     expected = (python.peek(volts + 1e-5 * seed, 1e-4)[0] - python.peek(volts, 1e-4)[0]) / 1e-5
-    with built(drive="v", fmi=fmi, **windings).start() as core:
+    with built(drive="v", fmi=fmi, engine=engine, **windings).start() as core:
         description = (core.fmu.folder / "modelDescription.xml").read_text(encoding="utf-8")
         assert '="true"' in re.findall(r"<CoSimulation[^>]* providesDirectionalDerivatives?(\S+)", description)[0]
         for name, value in zip(names["v"], [volts] if fmi == 3 else volts, strict=True):
@@ -194,6 +190,9 @@ def test_the_directional_derivative_of_the_response_is_that_of_the_last_step(fmi
         i, v = ([core.fmu.variables[name].valueReference for name in names[key]] for key in "iv")
         sizes = {"nSensitivity": 2} if fmi == 3 else {}
         assert core.raw.getDirectionalDerivative(i, v, seed.tolist(), **sizes) == pytest.approx(expected, rel=1e-5)
+        with pytest.raises(FMICallException):
+            core.raw.getDirectionalDerivative(i, i, seed.tolist(), **sizes)
+        assert any("it is not an input" in message for _, message in core.log)
 
 
 def cycles(count, steps=400):

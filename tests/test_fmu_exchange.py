@@ -45,7 +45,8 @@ def simulate(fmu, drive, peak, period, solver="CVode", steps=1000, feeds_rate=Fa
     if f"der_{drive}" in fmu.variables:
         signals[f"der_{drive}"] = feeds_rate * peak * 2 * np.pi / period * np.cos(angle)
     result = fmpy.simulate_fmu(
-        fmu.path,
+        fmu.folder,
+        validate=False,
         fmi_type="ModelExchange",
         solver=solver,
         stop_time=2 * period,
@@ -128,15 +129,95 @@ def test_a_trapezoid_rests_between_its_ramps():
             assert core["H"] == pytest.approx(H, rel=1e-5)
 
 
-def test_an_explicit_step_that_overshoots_is_an_error():
-    """In saturation this coil's time constant is 8 µs."""
-    coil = COIL | {"resistance": 20.0}
-    with pytest.raises(FMICallException, match=r"CompletedIntegratorStep.*error"):
-        simulate(built(drive="v"), "v", 3000, 0.02, "Euler", 200, **coil)
-    result, values, dt = simulate(built(drive="v"), "v", 3000, 0.02, "CVode", 200, **coil)
-    assert result["i"].max() == pytest.approx(
-        hystfmu.load(STEEL, "v", warn=False, **coil).run(values, dt).i.max(), rel=0.01
+def square(angle):
+    return np.sign(np.cos(angle + 1e-9))
+
+
+def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=2, log=None, **parameters):
+    """Two periods in FMPy, with every row that it records, and in the runtime at 4000 steps a period."""
+    time, dt = np.linspace(0, 2 * period, 8001, retstep=True)
+    signals = {"time": time, drive: peak * wave(2 * np.pi * time / period), "T_degC": 25 + 0 * time}
+    result = fmpy.simulate_fmu(
+        built(model, drive=drive, fmi=fmi).folder,
+        validate=False,
+        fmi_type="ModelExchange",
+        solver=solver,
+        stop_time=2 * period,
+        step_size=period / steps,
+        output_interval=period / steps,
+        input=np.rec.fromarrays(list(signals.values()), names=list(signals)),
+        start_values=parameters,
+        logger=None if log is None else lambda *arguments: log.append(arguments[-1].decode()),
     )
+    values = peak * wave(2 * np.pi * (time[1:] - (drive == "v") * dt / 2) / period)
+    return result, hystfmu.load(model, drive, warn=False, **parameters).run(values, dt)
+
+
+@pytest.mark.parametrize(
+    ("model", "drive", "peak", "period", "solver", "steps", "options", "bound"),
+    [
+        (FERRITE, "v", 60, 1e-5, "CVode", 25, CHOKE | {"resistance": 3000.0}, 0.03),
+        (FERRITE, "v", 60, 1e-5, "CVode", 20, CHOKE | {"resistance": 3000.0, "wave": square}, 0.03),
+        (FERRITE, "v", 40, 1e-5, "Euler", 25, CHOKE | {"wave": np.cos}, 0.03),
+        (FERRITE, "v", 30, 1e-5, "Euler", 20, CHOKE | {"wave": square}, 0.01),
+        (FERRITE, "i", 0.5, 1e-5, "CVode", 200, CHOKE, 0.03),
+        (STEEL, "v", 80, 0.02, "Euler", 200, COIL | {"B_start": 0.25}, 0.005),
+        (STEEL, "v", 80, 0.02, "Euler", 50, COIL | {"B_start": 0.25, "fmi": 3}, 0.01),
+        (STEEL, "v", 3000, 0.02, "Euler", 200, COIL | {"resistance": 20.0}, 0.01),  # 12 time constants a step
+        (STEEL, "v", 3000, 0.02, "CVode", 200, COIL | {"resistance": 20.0}, 0.01),
+    ],
+)
+def test_coarse_steps_give_the_right_loss_and_peak(model, drive, peak, period, solver, steps, options, bound):
+    result, trace = coarse_and_fine(model, drive, peak, period, solver, steps, **options)
+    response = "i" if drive == "v" else "v"
+    assert result["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=bound)
+    assert abs(result[response]).max() == pytest.approx(abs(getattr(trace, response)).max(), rel=bound)
+
+
+@pytest.mark.parametrize("solver", ["CVode", "Euler"])
+@pytest.mark.parametrize(("drive", "peak", "parameters"), [("v", 40, CHOKE), ("B", 0.1, {})])
+def test_samples_too_far_apart_to_follow_the_drive_are_an_error(drive, peak, parameters, solver):
+    log = []
+    with pytest.raises(FMICallException, match=r"CompletedIntegratorStep.*error"):
+        coarse_and_fine(FERRITE, drive, peak, 1e-5, solver, 10, log=log, **parameters)
+    assert "at least 20 times a period" in log[-1]
+
+
+def euler_without_events(coil, volts, dt, completes=True):
+    solver = Solver(coil)
+    flux = solver.states()
+    for step, v in enumerate(volts, 1):
+        flux = flux + dt * solver.rates(flux)
+        coil.raw.setTime(step * dt)
+        coil["v"] = v
+        coil.raw.setContinuousStates((c_double * 1)(*flux), 1)
+        if completes:
+            coil.raw.completedIntegratorStep()
+
+
+def test_a_host_that_ignores_events_is_right_at_short_steps_and_refused_where_it_overshoots():
+    volts = np.sin(2 * np.pi * np.arange(1, 1001) / 1000)
+    with built(drive="v").start(exchange=True, **COIL) as coil:
+        euler_without_events(coil, 50 * volts, 2e-5)
+        expected = hystfmu.load(STEEL, "v", warn=False, **COIL).run(50 * volts, 2e-5)
+        assert coil["w_loss"] == pytest.approx(expected.w_loss[-1], rel=0.01)
+    with built(drive="v").start(exchange=True, **COIL | {"resistance": 20.0}) as coil:
+        with pytest.raises(FMICallException):
+            euler_without_events(coil, 3000 * volts[::5], 1e-4)
+        assert "time constant" in coil.log[-1][1]
+
+
+def test_a_host_that_completes_no_step_gets_an_error():
+    volts = 50 * np.sin(2 * np.pi * np.arange(1, 201) / 200)
+    with built(drive="v").start(exchange=True, **COIL) as coil:
+        with pytest.raises(FMICallException):
+            euler_without_events(coil, volts, 1e-4, completes=False)
+        assert "call completedIntegratorStep" in coil.log[-1][1]
+    with built(drive="v").start(exchange=True, **COIL) as coil:
+        euler_without_events(coil, 1e-4 * volts, 1e-4, completes=False)
+        with pytest.raises(FMICallException):
+            coil.raw.terminate()
+        assert "call completedIntegratorStep" in coil.log[-1][1]
 
 
 def test_held_inputs_restart_the_solver_and_fed_ones_do_not():

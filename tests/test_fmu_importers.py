@@ -1,6 +1,7 @@
 """Importers other than FMPy: OpenModelica and PyFMI in Model Exchange, and libcosimpy in co-simulation."""
 
 import os
+import shutil
 import sys
 from importlib.util import find_spec
 
@@ -10,7 +11,6 @@ from conftest import missing, needs
 from fmu_tools import FERRITE, STEEL, assert_close, built, run
 
 import hystfmu
-from hystfmu.fmu import build_fmu
 
 MAINS = {"turns": 210.0, "area": 1e-3, "length": 0.3, "resistance": 2.0}
 CHOKE = {"turns": 10.0, "area": 80e-6, "length": 0.08, "gap": 1e-4, "resistance": 5.0}
@@ -21,10 +21,11 @@ setCompiler("gcc");
 loadString("package Modelica package Blocks package Interfaces
   connector RealInput = input Real; connector RealOutput = output Real;
 end Interfaces; end Blocks; end Modelica;");
-loadFile(importFMU("coil.fmu"));
+loadFile(importFMU("core.fmu"));
+loadFile("documentation/core_circuit.mo");
 loadString("model Circuit
   parameter Real peak = 1, frequency = 1, angle = 0;
-  coil_me_FMU coil;
+  {block} coil;
 equation
   coil.v = peak*sin(6.283185307179586*frequency*time + angle){resistor};
   coil.T_degC = 25;
@@ -34,12 +35,13 @@ getErrorString();
 """
 
 
-def circuit(folder, model, frequency, periods, resistor=0.0, **options):
+def circuit(folder, model, frequency, periods, resistor=0.0, current="i", **options):
     """A function that runs the FMU in DASSL on a sine, and returns its results beside the runtime's."""
     omc = needs("omc")
-    build_fmu(model, folder / "coil.fmu", drive="v", **MAINS | {"resistance": 0.0}, **options)
-    drop = f" - {resistor}*coil.i" if resistor else ""
-    (folder / "build.mos").write_text(SCRIPT.format(stop=periods / frequency, resistor=drop))
+    shutil.copy(built(model, drive="v", **options).path, folder)
+    drop = f" - {resistor}*coil.{current}" if resistor else ""
+    block = "core_me_FMU" if current == "i" else "core_circuit"
+    (folder / "build.mos").write_text(SCRIPT.format(stop=periods / frequency, resistor=drop, block=block))
     assert "Error" not in run(omc, "build.mos", cwd=folder)
 
     def simulate(peak, angle, **parameters):
@@ -78,9 +80,11 @@ def test_openmodelica_simulates_an_rl_circuit(steel):
     assert_agreement(*steel(80.0, 1.0, **MAINS | {"gap": 5e-4, "resistance": 30.0}))
 
 
+@pytest.mark.parametrize("current", ["i", "current"])
 @pytest.mark.parametrize(("model", "f", "coil"), [(STEEL, 50.0, MAINS), (FERRITE, 1e5, CHOKE)])
-def test_openmodelica_closes_a_loop_through_a_series_resistor(tmp_path, model, f, coil):
-    assert_agreement(*circuit(tmp_path, model, f, 2, resistor=10.0)(70.0, 1.0, **coil))
+def test_openmodelica_closes_a_loop_through_a_series_resistor(tmp_path, model, f, coil, current):
+    assert_agreement(*circuit(tmp_path, model, f, 2, 10.0, current)(70.0, 1.0, **coil))
+    assert ("residualFunc" in (tmp_path / "Circuit_02nls.c").read_text(encoding="utf-8")) == (current == "i")
 
 
 def test_openmodelica_runs_the_onnxruntime_fmu(tmp_path):

@@ -20,6 +20,7 @@ from hystfmu.fmu.fmi import onnxruntime_files, python_files
 from hystfmu.fmu.fmi.description import build_description, model_description
 from hystfmu.fmu.fmi.documentation import documentation
 from hystfmu.fmu.fmi.interface import Interface
+from hystfmu.fmu.fmi.openmodelica import circuit_model
 from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS, choose_platforms, place_binaries
 from hystfmu.fmu.fmi.sources import MAIN_SOURCE, difference_step, layer_sources
 from hystfmu.modelfile import ModelFile
@@ -85,7 +86,7 @@ def build_fmu(
         files |= _native_files(interface, program, platforms)
     else:
         files |= _onnxruntime_files(interface, program, device)
-    files |= documentation(wiring.source, engine, device)
+    files |= documentation(wiring.source, engine, device) | circuit_model(interface)
     _write_archive(target, files)
     return target
 
@@ -154,7 +155,8 @@ def _onnxruntime_files(interface: Interface, program: Program, device: str) -> F
 def _python_binaries(interface: Interface, platforms: Sequence[str]) -> Files:
     files: Files = {}
     for platform, library in [(platform, python_files.library(platform)) for platform in platforms]:
-        guard = layer_sources(interface, "python", {"RUNTIME_LIBRARY": library.name})
+        macros: dict[str, str | float] = {"RUNTIME_LIBRARY": library.name, "FIRST_PARTIAL": python_files.FIRST_PARTIAL}
+        guard = layer_sources(interface, "python", macros)
         files |= {f"resources/{library.name}": library, **_compile(interface, guard, [platform])}
     return files
 

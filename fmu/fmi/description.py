@@ -58,7 +58,7 @@ def _add_modes(root: Element, interface: Interface, engine: str) -> None:
         "canNotUseMemoryManagementFunctions": two or None,
         f"canGetAndSet{state}": True,
         f"canSerialize{state}": True,
-        "providesDirectionalDerivative" + ("" if two else "s"): engine != "python" or None,
+        "providesDirectionalDerivative" + ("" if two else "s"): True,
     }
     modes: dict[str, dict[str, object]] = {}
     if interface.exchange:

@@ -13,6 +13,8 @@ from hystfmu.fmu.fmi.interface import Interface
 from hystfmu.fmu.fmi.platforms import HOST, PLATFORMS
 
 MODEL, SETTINGS = "model.onnx", "settings.json"
+# From this value reference on, the slave gives the derivative of each variable by each, row by row.
+FIRST_PARTIAL = 2**30
 
 _BINARIES = Path(pythonfmu.__file__).parent / "resources" / "binaries"
 _MODULE = "hystfmu_slave"

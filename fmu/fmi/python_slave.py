@@ -16,7 +16,7 @@ from hystfmu.engines.base import Wiring
 from hystfmu.engines.choice import open_engine
 from hystfmu.errors import HystfmuError, InputError, ModelError
 from hystfmu.fmu.fmi.interface import Interface, Kind
-from hystfmu.fmu.fmi.python_files import MODEL, SETTINGS
+from hystfmu.fmu.fmi.python_files import FIRST_PARTIAL, MODEL, SETTINGS
 from hystfmu.modelfile import read_model
 
 
@@ -55,6 +55,8 @@ class Slave(Fmi2Slave):
         return True
 
     def get_real(self, vrs: list[int]) -> list[float]:
+        if vrs and 0 <= vrs[-1] - FIRST_PARTIAL < len(self._variables) ** 2:
+            return [*self.get_real(vrs[:-1]), self._partial(*divmod(vrs[-1] - FIRST_PARTIAL, len(self._variables)))]
         variables = self._look_up(vrs)
         if self._stale and any(variable.kind is Kind.OUTPUT for variable in variables):
             self._refresh()
@@ -97,6 +99,17 @@ class Slave(Fmi2Slave):
         self._engine.write(values[None, 1 + width :].copy())
 
     _fmu_state_to_bytes = _fmu_state_from_bytes = staticmethod(lambda state: state)
+
+    def _partial(self, of: int, by: int) -> float:
+        """The last step's `slope` for the response by the drive. No other output reacts before the next step."""
+        layout, (unknown, known) = self._engine.layout, self._look_up([of, by])
+        if known.kind is not Kind.INPUT:
+            self._refuse(f"cannot differentiate by {known.name}: it is not an input")
+        if (unknown.slot.name, known.slot.name) != (layout.response, layout.drive):
+            return 0.0
+        self._refresh()
+        slope = self._engine.read()[0, layout["slope"].columns].reshape(unknown.slot.port.width, -1)
+        return float(slope[unknown.element or 0, known.element or 0])
 
     def _header(self) -> bytes:
         return self._fingerprint.to_bytes(8, "little")

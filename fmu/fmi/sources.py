@@ -7,12 +7,13 @@ from pathlib import Path
 import onnx
 
 from hystfmu.fmu.fmi.interface import Interface, Kind
+from hystfmu.program.exchange import linked_windings
 from hystfmu.program.layout import TOO_LONG
 
 MAIN_SOURCE = "all.c"
 
 _LAYER = Path(__file__).parent / "c"
-_CORE = ("history.c", "instance.c", "values.c", "exchange.c", "derivatives.c", "snapshot.c")
+_CORE = ("history.c", "instance.c", "values.c", "coarse_steps.c", "exchange.c", "derivatives.c", "snapshot.c")
 
 _MAIN = """\
 /* Compile this file alone, with the FMI headers on the include path, and without fast-math options. */
@@ -69,6 +70,8 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
     states = [interface.variables[k] for k in interface.references(Kind.STATE)]
     columns = [state.slot.offset for state in states]
     drive, response = layout[layout.drive], layout[layout.response]
+    linked = linked_windings(state.name for state in states)
+    path = next((slot for slot in layout.s if slot.name == "B"), response)
     macros: dict[str, str | float] = {
         "MODEL_TOKEN": interface.token,
         "BATCH": interface.batch or 1,
@@ -81,7 +84,12 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
         "RESPONSE_WIDTH": response.port.width,
         "SLOPE_COLUMN": layout["slope"].offset,
         "TOO_LONG_COLUMN": layout[TOO_LONG].offset if interface.exchange else 0,
+        "PATH_COLUMN": path.offset,
+        "PATH_WIDTH": path.port.width,
+        "PATH_NOMINAL": float(path.port.nominal),
+        "LINKED_COUNT": len(linked),
         "TYPICAL_PERIOD": layout.period,
+        "RATE_DEPENDENT": layout.rate_dependent,
         "NEEDS_DRIVE_RATE": any(slot.role == "derivative" for slot in layout.u),
         "HAS_RATES": interface.exchange,
         "NO_RATES": interface.no_exchange,
@@ -104,6 +112,7 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
         _array("char *const FAULTS", map(_literal, layout.faults)),
         _array("double U_START", map(_literal, map(float, layout.u_start))),
         _array("uint32_t STATE_COLUMNS", map(_literal, columns)),
+        _array("uint32_t LINKED_WINDINGS", map(_literal, linked)),
         _array("double STATE_NOMINALS", map(_literal, map(float, nominals))),
     ]
     return "\n".join(lines) + "\n"

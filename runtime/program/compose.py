@@ -1,6 +1,6 @@
 """Wrap a model for one drive, or a network for its windings' drives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,12 +84,16 @@ def _program(drive: Drive, digest: str, parameters: dict[str, Any], wanted: tupl
     if not no_rates:
         exchange = Exchange(drive, slots)
         exchange.declare()
-    graphs = {"start": stepping.start_graph(drive, slots, exchange), "step": stepping.step_graph(drive, slots)}
+    graphs = {
+        "start": stepping.start_graph(drive, slots, exchange),
+        "step": stepping.step_graph(drive, slots, exchange),
+    }
     if exchange and "rates" in wanted:
         graphs["rates"] = stepping.rates_graph(exchange, slots)
     if "adopt" in wanted:
         graphs["adopt"] = stepping.adopt_graph(drive, slots)
-    return Program(_layout(slots, digest, drive.name, drive.response, drive.period, no_rates, parameters), graphs)
+    layout = _layout(slots, digest, drive.name, drive.response, drive.period, no_rates, parameters)
+    return Program(replace(layout, rate_dependent=any(m.cell.spec.rate_dependent for m in drive.materials)), graphs)
 
 
 def _predictor(cell: CellGraph, digest: str, parameters: dict[str, Any]) -> Program:

@@ -5,6 +5,8 @@ integrates the flux linkage of each winding under a voltage. Any other drive is 
 the accepted record. The solver integrates such a drive too, but only so that its steps are short enough to follow it.
 """
 
+from collections.abc import Iterable
+
 from hystfmu.compiler.builder import Value, Values, either
 from hystfmu.program.drives import Direct, Drive, Stepped
 from hystfmu.program.layout import TOO_LONG
@@ -30,6 +32,12 @@ def why_not(drive: Drive) -> str:
     if isinstance(drive, NetworkDrive) and not drive.network.has_free_linkages:
         return "some windings under v link the same flux. Give them a leakage, or add a leakage path"
     return ""
+
+
+def linked_windings(states: Iterable[str]) -> list[int]:
+    """The winding, counted from 0, of each linked flux among these states. Those come first."""
+    numbers = [name.removeprefix(LINKED_FLUX).lstrip("_") for name in states if name.startswith(LINKED_FLUX)]
+    return [int(number or 1) - 1 for number in numbers]
 
 
 class Exchange:
@@ -58,7 +66,7 @@ class Exchange:
         slots.add("scratch", *states, continuous=True)
         slots.add("scratch", *(Port(f"{name}_rate", "T/s") for name in self.linked.values()), Port(TOO_LONG))
 
-    def first_states(self, u: Values, record: Values) -> Values:
+    def linked_states(self, u: Values, record: Values) -> Values:
         if not self.free:
             return {}
         return self._by_name(record["psi"] / self._turns_area(u))

@@ -91,6 +91,7 @@ class Layout:
     faults: tuple[str, ...]
     period: float
     no_rates: str = ""
+    rate_dependent: bool = False
 
     def __getitem__(self, name: str) -> Slot:
         return self._by_name[name]

@@ -9,10 +9,12 @@ from hystfmu.program.exchange import Exchange
 from hystfmu.program.slots import Faults, Slots
 
 
-def step_graph(drive: Drive, slots: Slots) -> ModelProto:
+def step_graph(drive: Drive, slots: Slots, exchange: Exchange | None) -> ModelProto:
     g, u, before = _open(drive, slots)
     stepped = drive.step(u, before)
     after, outside = _watched(g, drive, u, before, stepped)
+    if exchange:  # an FMU repeats a solver's coarse steps with this graph
+        after |= exchange.linked_states(u, after)
     faults = [*slots.unfit(u, "dt", "drive", "input"), *stepped.faults, *coverage.stops(u, outside)]
     return slots.close(g, _applied(drive, after), faults)
 
@@ -40,7 +42,7 @@ def start_graph(drive: Drive, slots: Slots, exchange: Exchange | None) -> ModelP
     record = zeros | started.changes
     record["out_of_range"] = coverage.flag(g, [each for m in drive.materials for each in m.outside(u, record)])
     if exchange:
-        record |= exchange.first_states(u, record)
+        record |= exchange.linked_states(u, record)
     return slots.close(g, _applied(drive, record), slots.unfit(u, "parameter", "drive", "input") + started.faults)
 
 

@@ -45,6 +45,8 @@ static bool get_states(Instance *m, double states[], size_t n) {
 static bool get_rates(Instance *m, double rates[], size_t n) {
     if (!check_states(m, rates, n, "get derivatives") || !refresh(m)) return false;
     memcpy(rates, m->rows.rates + S_WIDTH, STATE_COUNT * sizeof(double));
+    memcpy(m->feeding.rates, rates, STATE_COUNT * sizeof(double));
+    m->feeding.time = m->time;
     m->feeding.held = m->time != m->feeding.since;
     memcpy(m->feeding.u, m->rows.u, sizeof m->feeding.u);
     return true;
@@ -61,12 +63,18 @@ static bool get_event_indicators(const Instance *m, size_t n) {
            (n == 0 || unsupported(m, "event indicators"));
 }
 
-/* No event changes the model, so event mode and continuous-time mode differ in name alone. */
+/* Event mode and continuous-time mode differ in name alone. */
 static bool acknowledge(const Instance *m, const char *action) { return exchanging(m, EXCHANGING, action); }
 
 /* Renewing held inputs makes a jump that the solver has not seen: it fails or lags unless an event restarts it. */
 static bool complete_step(Instance *m, bool *restart) {
-    if (!acknowledge(m, "complete a step") || !accept_trial(m)) return false;
-    *restart = m->feeding.held && memcmp(m->feeding.u, m->rows.u, sizeof m->feeding.u) != 0;
+    if (!acknowledge(m, "complete a step") || !refresh(m) || !review_step(m) || !accept_trial(m)) return false;
+    *restart = m->history.corrected || (m->feeding.held && memcmp(m->feeding.u, m->rows.u, sizeof m->feeding.u) != 0);
+    return true;
+}
+
+static bool handle_event(Instance *m, bool *states_changed) {
+    if (!acknowledge(m, "update discrete states")) return false;
+    *states_changed = hand_over_states(m);
     return true;
 }

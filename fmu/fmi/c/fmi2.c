@@ -75,8 +75,10 @@ fmi2Status fmi2EnterEventMode(fmi2Component c) { return status(acknowledge(c, "e
 fmi2Status fmi2EnterContinuousTimeMode(fmi2Component c) { return status(acknowledge(c, "start integrating")); }
 
 fmi2Status fmi2NewDiscreteStates(fmi2Component c, fmi2EventInfo *events) {
-    if (!acknowledge(c, "update discrete states") || !given(c, events)) return fmi2Error;
+    bool changed;
+    if (!given(c, events) || !handle_event(c, &changed)) return fmi2Error;
     memset(events, 0, sizeof *events);
+    events->valuesOfContinuousStatesChanged = changed;
     return fmi2OK;
 }
 

@@ -147,9 +147,11 @@ fmi3Status fmi3UpdateDiscreteStates(fmi3Instance c, fmi3Boolean *again, fmi3Bool
     clear(again);
     clear(stop);
     clear(new_nominals);
-    clear(new_states);
     clear(has_next_event);
-    return status(acknowledge(c, "update discrete states"));
+    bool changed = false;
+    const bool fine = handle_event(c, &changed);
+    if (new_states) *new_states = changed;
+    return status(fine);
 }
 
 fmi3Status fmi3CompletedIntegratorStep(fmi3Instance c, fmi3Boolean no_rollback, fmi3Boolean *event, fmi3Boolean *stop) {

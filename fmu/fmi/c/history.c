@@ -13,8 +13,17 @@ typedef struct {
     double u[U_WIDTH], s[S_WIDTH];
 } Accepted;
 
+/* What is known of a drive that the solver sees only once a step. See coarse_steps.c. */
+typedef struct {
+    double start, end;          /* its likely course over the last step */
+    double slope, smooth_slope; /* of the last step, and a fading peak that leaves out jumps */
+    double peak, bent_steps;    /* both fade */
+} Samples;
+
 typedef struct {
     uint32_t count, has_start; /* has_start: the oldest record is the first of the run */
+    uint64_t corrected;        /* the last step has new states, which the host has yet to take in an event */
+    Samples drives[DRIVE_WIDTH];
     Accepted records[HISTORY_SIZE];
 } History;
 

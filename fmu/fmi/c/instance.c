@@ -25,7 +25,14 @@ typedef struct {
     double since;      /* the time of the first evaluation that saw them */
     bool held;         /* the solver last asked for derivatives at another time than that */
     double u[U_WIDTH]; /* the inputs that it saw */
+    double time, rates[STATE_COUNT + 1]; /* when it asked, and what it got */
 } Feeding;
+
+/* Where the trials since the last completed step have led, each time that they reached further than before. */
+typedef struct {
+    double time, level[PATH_WIDTH];
+    uint32_t advances, moves[PATH_WIDTH][2]; /* down and up */
+} Excursion;
 
 typedef struct {
     Rows rows;
@@ -36,6 +43,7 @@ typedef struct {
     Engine engine;
     Logger logger;
     Feeding feeding;
+    Excursion excursion;
     double states[STATE_COUNT + 1]; /* the continuous states, as the host last set them */
     double trial_u[U_WIDTH];        /* the inputs of the last trial step */
     History history;
@@ -76,7 +84,9 @@ static bool reset(Instance *m) {
     for (size_t core = 0; core < BATCH; core++) memcpy(m->rows.u + core * U_WIDTH, U_START, sizeof U_START);
     m->time = 0;
     m->stop_time = INFINITY;
-    m->history.count = 0;
+    memset(&m->history, 0, offsetof(History, records));
+    m->excursion = (Excursion){0};
+    m->feeding.time = NAN;
     m->phase = INSTANTIATED;
     m->feeding.fresh = true;
     m->feeding.held = false;
@@ -182,10 +192,40 @@ static inline bool evaluate_rates(Instance *m) {
     return fine;
 }
 
+static bool refuse_uncompleted(const Instance *m) {
+    return refuse(&m->logger, "the host has come to the time %g without completing its steps, so the core has no "
+                  "memory of them: call completedIntegratorStep after each, or use co-simulation", m->time);
+}
+
+/* A trial goes straight from the last record. That is wrong once the solver has gone well past a reversal. */
+static inline bool follow_excursion(Instance *m) {
+    enum { CLEAR_MOVES = 16 };
+    Excursion *path = &m->excursion;
+    if (m->phase != INTEGRATING) return true;
+    const bool further = !path->advances || m->time > path->time;
+    bool reversed = false;
+    for (size_t k = 0; k < PATH_WIDTH; k++) {
+        const double value = m->rows.rates[PATH_COLUMN + k];
+        if (!path->advances) path->level[k] = value;
+        if (further && fabs(value - path->level[k]) > 1e-3 * PATH_NOMINAL) {
+            path->moves[k][value > path->level[k]]++;
+            path->level[k] = value;
+        }
+        reversed |= path->moves[k][0] >= CLEAR_MOVES && path->moves[k][1] >= CLEAR_MOVES;
+    }
+    if (further) path->time = m->time;
+    path->advances += further;
+    return !reversed || refuse_uncompleted(m);
+}
+
 /* Brings what is computed in line with what was set. In a running co-simulation only a step does that. */
 static inline bool refresh(Instance *m) {
     if (!m->stale) return true;
-    if (HAS_RATES && m->exchange ? !evaluate_rates(m) : (m->phase & STARTING) && !evaluate(m, GRAPH_START)) return false;
+    if (HAS_RATES && m->exchange) {
+        if (!evaluate_rates(m) || !follow_excursion(m)) return false;
+    } else if ((m->phase & STARTING) && !evaluate(m, GRAPH_START)) {
+        return false;
+    }
     m->stale = false;
     return true;
 }
@@ -198,6 +238,7 @@ static bool accept_trial(Instance *m) {
                       "shorter steps, an implicit solver or co-simulation", m->time);
     }
     accept(&m->history, m->time, m->trial_u, m->rows.rates);
+    m->excursion = (Excursion){0};
     return true;
 }
 
@@ -229,7 +270,11 @@ static bool exit_initialisation(Instance *m) {
     return true;
 }
 
-static bool terminate(Instance *m) { return move_phase(m, RUNNING, TERMINATED, "terminate"); }
+static bool terminate(Instance *m) {
+    enum { MANY_STEPS = 32 }; /* of a run too short or too small to show a reversal */
+    if (!move_phase(m, RUNNING, TERMINATED, "terminate")) return false;
+    return m->history.count > 1 || m->excursion.advances < MANY_STEPS || refuse_uncompleted(m);
+}
 
 static inline bool do_step(Instance *m, double time, double dt) {
     if (!in_phase(m, STEPPING, "do a step") || !finite_time(m, time)) return false;

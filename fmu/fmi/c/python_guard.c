@@ -39,10 +39,7 @@ static void *library;
     each(fmi2SetRealInputDerivatives, (REFERENCES, const fmi2Integer orders[], const fmi2Real values[]),              \
          (c, references, n, orders, values))                                                                          \
     each(fmi2GetRealOutputDerivatives, (REFERENCES, const fmi2Integer orders[], fmi2Real values[]),                   \
-         (c, references, n, orders, values))                                                                          \
-    each(fmi2GetDirectionalDerivative,                                                                                \
-         (REFERENCES, const fmi2ValueReference knowns[], size_t count, const fmi2Real seed[], fmi2Real result[]),     \
-         (c, references, n, knowns, count, seed, result))
+         (c, references, n, orders, values))
 
 #define FORWARD(name, parameters, arguments)                                                      \
     fmi2Status name parameters {                                                                  \
@@ -52,6 +49,25 @@ static void *library;
     }
 
 FUNCTIONS(FORWARD)
+
+/* pythonfmu has no such call, so the slave gives each partial derivative as a value with a reference of its own. */
+fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknowns[], size_t unknown_count,
+                                        const fmi2ValueReference knowns[], size_t known_count, const fmi2Real seed[],
+                                        fmi2Real result[]) {
+    if (!c || (unknown_count && !(unknowns && result)) || (known_count && !(knowns && seed))) return fmi2Error;
+    for (size_t row = 0; row < unknown_count; row++) {
+        result[row] = 0;
+        for (size_t k = 0; k < known_count; k++) {
+            const size_t count = sizeof VARIABLES / sizeof *VARIABLES;
+            const fmi2ValueReference asked[] = {unknowns[row], knowns[k],
+                                                (fmi2ValueReference)(FIRST_PARTIAL + unknowns[row] * count + knowns[k])};
+            fmi2Real values[3];
+            if (fmi2GetReal(c, asked, 3, values) != fmi2OK || !isfinite(seed[k])) return fmi2Error;
+            result[row] += values[2] * seed[k];
+        }
+    }
+    return fmi2OK;
+}
 
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2String resources,
                               const fmi2CallbackFunctions *functions, fmi2Boolean visible, fmi2Boolean logging) {

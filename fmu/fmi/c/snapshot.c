@@ -64,6 +64,8 @@ static bool restore_state(Instance *m, const Snapshot *saved) {
     m->stale = true;
     m->feeding.since = saved->inputs_since;
     m->feeding.fresh = m->feeding.held = false;
+    m->feeding.time = NAN;
+    m->excursion = (Excursion){0};
     memcpy(m->rows.u, saved->u, sizeof saved->u);
     memcpy(m->rows.s, saved->s, sizeof saved->s);
     if (m->exchange) {
