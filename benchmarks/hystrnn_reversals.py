@@ -18,7 +18,7 @@ from hystfmu.training.families.hystrnn.cell import LATTICE
 
 
 def jumps(name: str) -> list[float]:
-    cell, core = rebuild(name), hystfmu.load(name, drive="H")
+    cell, core = rebuild(name), hystfmu.load(name, drive="H", warn=False)
     assert isinstance(cell, HystRNN)
 
     def branch(point: float, beyond: float) -> np.ndarray:

@@ -59,7 +59,7 @@ def mean_absolute_errors(predict: Predict, folder: Path) -> list[float]:
 
 
 def stepped(model: Path) -> Predict:
-    return lambda H: hystfmu.load(model, drive="H").run(H, 1e-4).B
+    return lambda H: hystfmu.load(model, drive="H", warn=False).run(H, 1e-4).B
 
 
 def main() -> None:

@@ -39,9 +39,10 @@ def law(f, peaks=PEAKS):
     return np.column_stack([np.full(len(peaks), f), peaks, 7650 * f / 50 * peaks**2])
 
 
-@pytest.mark.parametrize("headings", ["P 50 Hz (W/kg),P 1 kHz (W/kg)", "Loss @ 50Hz [W/kg],Loss @ 1000Hz [W/kg]"])
-def test_a_column_for_each_frequency(saved, headings):
-    path = saved(f"B (T),{headings}\n" + rows(PEAKS, PEAKS**2, [5, 20, ""]))
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("headings", ["P 50 HZ (W/KG),P 1 KHZ (W/KG)", "Loss @ 50Hz [W/kg],Loss @ 1000Hz [W/kg]"])
+def test_a_column_for_each_frequency(saved, headings, separator):
+    path = saved((f"B (T),{headings}\n" + rows(PEAKS, PEAKS**2, [5, 20, ""])).replace(",", separator))
     np.testing.assert_allclose(losses(read(path, density=7650)), np.vstack([law(50), law(1e3, PEAKS[:2])]))
 
 

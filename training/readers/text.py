@@ -102,7 +102,8 @@ def _with_brackets_whole(row: list[str], separator: str) -> list[str]:
 
 def _digits_in_numbers(rows: list[list[str]]) -> int:
     """The right separator leaves the most digits inside cells that are numbers."""
-    last = [row for row in rows if any(row)][-100:]
+    filled = [row for row in rows if any(row)]
+    last = filled[max(len(filled) - 100, min(len(filled) // 2, 2)) :]  # a heading may hold numbers between spaces
     return sum(sum(map(str.isdigit, cell)) for row in last for cell in row if numbers.is_number(cell))
 
 

@@ -93,7 +93,7 @@ _BRACKETED = re.compile(r"(.*?)[\s/]*[\[({]\s*([^\[\](){}]*?)\s*[\])}]", re.DOTA
 # A simulator's name of a voltage or a current, such as V(a,b) or I(L1).
 _PROBE = re.compile(r"(?i)(v|ix?)\(\S+\)")
 _CONDITION = re.compile(
-    r"(?<![\w.,])(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)[\s_]*([kM]?Hz|° ?C|degC|kg/m\^?[3³])(?![A-Za-z])"
+    r"(?<![\w.,])(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)[\s_]*((?i:k?Hz)|MH[zZ]|° ?[Cc]|(?i:degC)|kg/m\^?[3³])(?![A-Za-z])"
 )
 
 
@@ -165,11 +165,14 @@ def quantity_of(name: str, unit: str) -> str | None:
 
 def stated_conditions(text: str) -> dict[str, tuple[float, str]]:
     """The frequency, the temperature and the density in a text such as `Ps at 50 Hz`, each with its unit."""
-    names = {"z": "f", "C": "T_degC"}
+    names = {"z": "f", "c": "T_degC"}
     found = _CONDITION.findall(text.replace("_", " "))
     # 1,000 Hz is a thousand.
     plain_numbers = [(re.sub(r"(?<=[1-9]),(?=\d{3}$)", "", number).replace(",", "."), unit) for number, unit in found]
-    return {names.get(unit[-1], "density"): (float(number), unit) for number, unit in plain_numbers}
+    return {
+        names.get(unit[-1].lower(), "density"): (float(number), unit.replace("HZ", "Hz"))
+        for number, unit in plain_numbers
+    }
 
 
 def in_si(quantity: str, value: float, unit: str) -> float:
