@@ -30,9 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "separated by commas (default: this machine)",
     )
     fmu.add_argument("--batch", type=int, metavar="N", help="N independent cores, as FMI 3 arrays")
-    parser.add_argument_group("SPICE").add_argument(
-        "--full", action="store_true", help="a dynamic model's own equations, in place of its light form"
-    )
     add_model_options(parser)
 
 
@@ -41,8 +38,6 @@ def execute(args: argparse.Namespace) -> None:
     suffix = args.output.suffix.lower()
     if suffix not in (".fmu", ".mo", ".lib"):
         raise InputError(f"cannot tell what {args.output} should be: end its name in .fmu, .mo or .lib")
-    if args.full and suffix != ".lib":
-        raise InputError(f"--full is for SPICE, not for a {suffix} file")
     if suffix == ".fmu":
         from hystfmu.fmu import build_fmu
 
@@ -56,5 +51,5 @@ def execute(args: argparse.Namespace) -> None:
     else:
         from hystfmu.fmu.spice import write_spice
 
-        write_spice(args.model, args.output, full=args.full, **model_options(args))
+        write_spice(args.model, args.output, **model_options(args))
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1000:,.0f} kB)")

@@ -50,11 +50,11 @@ def on_current(model, current, stop, **parameters):
     return core.run(current(stop / STEPS * np.arange(1, STEPS + 1)), stop / STEPS)
 
 
-def assert_agreement(i, w_loss, trace, share):
+def assert_agreement(i, w_loss, trace, share, loss_share=None):
     peaks = np.abs(trace.i).max(0)
     print(f"peak current {np.abs(i).max() / peaks.max() - 1:+.2%}, loss {w_loss[-1] / trace.w_loss[-1] - 1:+.2%}")
     assert np.abs(i).max(0) == pytest.approx(peaks, rel=share, abs=1e-6)
-    assert w_loss[-1] == pytest.approx(trace.w_loss[-1], rel=share)
+    assert w_loss[-1] == pytest.approx(trace.w_loss[-1], rel=loss_share or share)
 
 
 def gapped_inductance(coil, gap, mu):

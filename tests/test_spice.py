@@ -31,12 +31,14 @@ from hystfmu.modelfile import locate, write_card
 from hystfmu.spec import MU0, Card
 
 NODES = ("H", "B", "P_loss", "w_loss", "out_of_range")
+# The light form is a fit, whose errors docs/spice.md gives.
+LIGHT_LOSS, LIGHT_PEAK = 0.25, 0.1
 
 
-def simulate(model, circuit, stop, steps, *vectors, start="uic", full=False, **defaults):
+def simulate(model, circuit, stop, steps, *vectors, start="uic", **defaults):
     """The circuit has the core as X1. Returns the time, its nodes, and `vectors` as columns under "i"."""
     ngspice, folder = needs("ngspice"), new_folder()
-    write_spice(model, folder / "core.lib", full=full, **defaults)
+    write_spice(model, folder / "core.lib", **defaults)
     nodes = " ".join(f"v(x1.{node})" for node in NODES)
     control = f"set wr_singlescale\ntran {stop / steps} {stop} 0 {stop / steps} {start}\nwrdata out {nodes} "
     deck = f"test\n.include core.lib\n{circuit}\n.control\n{control}{' '.join(vectors)}\nquit\n.endc\n.end\n"
@@ -56,19 +58,19 @@ def assert_same_course(results, trace, name):
     assert_close(results[name], np.interp(results["t"], trace.t, getattr(trace, name)), 0.02)
 
 
-@pytest.mark.parametrize("model", [STEEL, "dynamic:NO20"])
-def test_inrush_of_a_transformer_from_remanence(model):
+@pytest.mark.parametrize(("model", "loss_share"), [(STEEL, 0.02), ("dynamic:NO20", LIGHT_LOSS)])
+def test_inrush_of_a_transformer_from_remanence(model, loss_share):
     windings = with_secondaries(MAINS, 2e-3) | {"B_start": 0.2}
     circuit = "V1 a 0 SIN(0 80 50)\nX1 a 0 b 0 c 0 core\nV2 b d 0\nR2 d 0 20\nV3 c e 0\nR3 e 0 1e9"
-    results = simulate(model, circuit, 0.04, 1000, "i(v1)", "i(v2)", "i(v3)", start="", full=True, **windings)
+    results = simulate(model, circuit, 0.04, 1000, "i(v1)", "i(v2)", "i(v3)", start="", **windings)
     trace = on_voltage(model, sine(80, 50), 0.04, load=20, **windings)
     assert results["B"][0] == pytest.approx(0.2, abs=1e-3)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.02)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.02, loss_share)
     assert_same_course(results, trace, "B")
     assert_same_course(results, trace, "H")
     assert results["out_of_range"].max() == 1
     heat = trace.w_loss[-1] * MAINS["area"] * MAINS["length"]
-    assert np.trapezoid(results["P_loss"], results["t"]) == pytest.approx(heat, rel=0.02)
+    assert np.trapezoid(results["P_loss"], results["t"]) == pytest.approx(heat, rel=loss_share)
 
 
 def test_an_rl_circuit_with_parameters_set_on_the_instance():
@@ -92,9 +94,9 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu)
 @pytest.mark.parametrize(("peak", "T_degC"), [(64, 25), (150, 80)])
 def test_a_ferrite_on_square_waves(peak, T_degC):
     circuit = f"V1 a 0 {pulses(peak, 1e5)}\nX1 a 0 core T_degC={T_degC}"
-    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", full=True, **CHOKE, B_start=0.02)
+    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", **CHOKE, B_start=0.02)
     trace = on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE, B_start=0.02, T_degC=T_degC)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.02)
+    assert_agreement(results["i"], results["w_loss"], trace, LIGHT_PEAK, LIGHT_LOSS)
 
 
 def test_a_buck_converter_with_a_switch_and_a_diode_balances_its_flux():
@@ -135,6 +137,36 @@ def test_a_current_source_starts_from_its_operating_point():
     trace = on_current(STEEL, lambda t: 3 + sine(1, 50)(t), 0.04, **MAINS, gap=1e-3)
     assert_same_course(results, trace, "B")
     assert results["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "coil", "f", "i_dc", "share"),
+    [
+        (FERRITE, CHOKE, (1e3, 3e6), 0.0, 0.05),
+        (FERRITE, CHOKE, (1e3, 3e6), 0.25, 0.05),
+        (STEEL, MAINS, (10, 1e5), 0.0, 0.005),
+        (STEEL, MAINS, (10, 1e5), 0.2, 0.005),
+    ],
+)
+def test_the_operating_point_and_small_signals_about_it(model, coil, f, i_dc, share):
+    ngspice, folder = needs("ngspice"), new_folder()
+    write_spice(model, folder / "core.lib", **coil)
+    control = f"op\nwrdata op v(x1.B)\nac dec 3 {f[0]} {f[1]}\nwrdata ac v(a)\nquit"
+    (folder / "test.cir").write_text(
+        f"test\n.include core.lib\nI1 0 a {i_dc} ac 1\nX1 a 0 core\n.control\n{control}\n.endc\n.end\n"
+    )
+    run(ngspice, "-b", "test.cir", cwd=folder)
+    core = hystfmu.load(model, "i", warn=False, **coil)
+    core.step(i_dc, 100.0)
+    assert np.loadtxt(folder / "op")[1] == pytest.approx(core.B, rel=share / 2, abs=1e-9)
+    frequencies, real, imaginary = np.loadtxt(folder / "ac").T
+    error = np.abs(
+        (real + 1j * imaginary - coil["resistance"]) / (core.impedance(frequencies) - coil["resistance"]) - 1
+    )
+    print(f"impedance within {error.max():.2%}")
+    stated = re.findall(r"ungapped core is within ([\d.]+)%", (folder / "core.lib").read_text())
+    assert error.max() < max(share, *(1.2 * float(each) / 100 for each in stated), 0)
+    assert error[frequencies < 3e5].max() < share
 
 
 def test_a_users_cell_dissipates_as_a_resistance():
@@ -215,8 +247,8 @@ def test_a_cards_text_stays_in_comments(tmp_path, write, suffix):
     assert len(marked) == 3 and all(re.fullmatch(r"(\*|//) (Material|Data|Credit): [^\\{}]*", each) for each in marked)
 
 
-def test_the_command_writes_every_shipped_energy_model_and_both_forms_of_a_dynamic_one(tmp_path):
-    models = [[name] for name in hystfmu.list_models() if name.startswith("energy:")] + [[FERRITE], [FERRITE, "--full"]]
+def test_the_command_writes_every_shipped_energy_model_and_a_dynamic_one(tmp_path):
+    models = [[name] for name in hystfmu.list_models() if name.startswith("energy:")] + [[FERRITE]]
     for model in models:
         main(["export", *model, "-o", str(tmp_path / "core.lib"), "--drive", "v", "--turns", "20", "5"])
         text = (tmp_path / "core.lib").read_text()

@@ -64,7 +64,7 @@ class Material:
         else:
             table += [
                 ("field", "H", "B T_degC anchor heading", self._static_field),
-                ("field_rate", "The rate of H", "B T_degC anchor heading rate", self._static_field_rate),
+                ("stiffness", "dH/dB", "B T_degC anchor heading", self._static_stiffness),
                 ("energy", "The energy dissipated since the start", "B H T_degC anchor", self._energy),
                 ("power", "The dissipation", "B H rate T_degC anchor", self._power),
             ]
@@ -136,9 +136,9 @@ class Material:
         # A last step of Newton's takes out the search's tolerance, which would be noise in a solver's differences.
         return {"H": point[self.keys["H"]] + (given["B"] - point[self.keys["B"]]) * self._stiffness(point)}
 
-    def _static_field_rate(self, given: Values) -> Values:
+    def _static_stiffness(self, given: Values) -> Values:
         point = self._ahead(given, self._at_flux_density(given), given["heading"])
-        return {"H_rate": self._stiffness(point) * given["rate"]}
+        return {"dH_dB": self._stiffness(point)}
 
     def _energy(self, given: Values) -> Values:
         return {"w_loss": self._moved(given, given[self.spec.drive.name])["w_loss"]}

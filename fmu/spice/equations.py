@@ -21,7 +21,7 @@ TRAIL = 2e-4
 FARTHEST = 1e6
 # An operating point leaves the memory as if the drive had gone this much further and come back, so that a small
 # signal meets the slope of a reversal. The pull towards that has this rate in 1/s: too slow for a transient to feel.
-OVERSHOOT, CREEP = 1e-6, 1e-7
+OVERSHOOT, CREEP = 1e-4, 1e-7
 # The rates are differences of nodes, whose rounding is coarser than a float's.
 LONGER_PROBE = 30.0
 

@@ -10,14 +10,15 @@ from hystfmu.fmu.spice.netlist import DIGITS, FORMS
 from hystfmu.fmu.symbolic.symbols import Language, Symbol
 from hystfmu.fmu.symbolic.terms import Scalar, Term, needed
 
-COMPARISONS = {"Less": "({0} < {1})", "LessOrEqual": "({0} <= {1})"}
+OWN_FORMS = {"Square": "({0}*{0})", "Less": "({0} < {1})", "LessOrEqual": "({0} <= {1})"}
 
 
 class Sheet:
     """Collects the elements of one subcircuit."""
 
     def __init__(self) -> None:
-        self.language, self.lines = Language(FORMS | COMPARISONS, DIGITS), list[str]()
+        self.language, self.lines = Language(FORMS | OWN_FORMS, DIGITS), list[str]()
+        self.flux_capacitance = 1.0
         self._controls: dict[Scalar, str] = {}
         self._rates: set[Scalar] = set()
 

@@ -9,10 +9,10 @@ from scipy.stats import qmc
 
 import hystfmu
 from hystfmu.modelfile import ModelFile
-from hystfmu.spec import TEMPERATURE, CellSpec
+from hystfmu.spec import MU0, TEMPERATURE, CellSpec
 
 EDGE_STEPS, PAUSE_STEPS = 28, 4
-SETTLING_PERIODS = 16
+SETTLING_PERIODS = 12
 # The amplitude of the runtime's `impedance`, in T.
 SMALL_SIGNAL = 1e-4
 
@@ -79,41 +79,55 @@ class Waveforms:
 def usual_waveforms(spec: CellSpec, count: int, seed: int, f: tuple[float, float] = (0.3, 10.0)) -> Waveforms:
     """Sines, triangles and trapezoids, half of them biased. `f` is in multiples of the model's typical frequency."""
     size, offset, speed, shape, duty = qmc.Halton(5, seed=seed).random(4 * count).T
-    amplitude = spec.drive.nominal * 0.03**size
-    bias = (2 * offset - 1).clip(0) * (spec.drive.nominal - amplitude)
+    peak = spec.drive.nominal
+    widest, farthest = (spec.ranges.get(name, (0.0, 0.0))[1] or peak for name in ("B_peak", "B_dc"))
+    amplitude = widest * 0.03**size
+    bias = (2 * offset - 1).clip(0) * (peak - amplitude).clip(0, farthest)
     duty, pause = np.where(shape < 0.35, 0, 0.1 + 0.8 * duty), (2.5 * (shape - 0.8)).clip(0)
     waveforms = Waveforms.of(amplitude, bias, f[0] * (f[1] / f[0]) ** speed / spec.period, duty, pause)
     fastest = spec.ranges.get("rate", (0.0, np.inf))[1]
     return waveforms[np.abs(waveforms.dB / waveforms.dt).max(1) <= fastest][:count]
 
 
+def saturating(spec: CellSpec, count: int) -> Waveforms:
+    """Sines that go past the data's peak."""
+    size, offset, speed = qmc.Halton(3, seed=0).random(count).T
+    peak, none = spec.drive.nominal * (0.9 + 0.5 * size), np.array(0.0)
+    return Waveforms.of(peak * (1 - 0.7 * offset), peak * 0.7 * offset, 0.3 * 15**speed / spec.period, none, none)
+
+
 def small_signals(spec: CellSpec) -> Waveforms:
     """Sines from a hundredth of the typical frequency to 30 times that, with and without bias."""
-    f, bias = np.meshgrid(np.geomspace(0.01, 30, 8) / spec.period, np.array([0, 0.35, 0.7]) * spec.drive.nominal)
+    f, bias = np.meshgrid(np.geomspace(0.01, 30, 8) / spec.period, np.array([0, 0.2, 0.4, 0.6]) * spec.drive.nominal)
     return Waveforms.of(np.array(SMALL_SIGNAL), bias.ravel(), f.ravel(), np.array(0.0), np.array(0.0))
 
 
 class Runtime:
-    """The full model at some temperatures, which are the first axis of each result."""
+    """The full model. Each row of B has a temperature of its own, or all have one."""
 
-    def __init__(self, model: ModelFile, settings: Mapping[str, Any], temperatures: np.ndarray) -> None:
-        self._model, self.spec, self._temperatures = model, model.spec, temperatures
-        self._own = {port.name: settings.get(port.name, port.start) for port in self.spec.inputs + self.spec.parameters}
+    def __init__(self, model: ModelFile, settings: Mapping[str, Any]) -> None:
+        self._model, self.spec, self._settings = model, model.spec, settings
 
-    def slowly(self, B: np.ndarray) -> np.ndarray:
-        """H along B, which has a row for each temperature."""
-        return self._field(B, np.full(B.shape, self.spec.settle))
+    def slowly(self, B: np.ndarray, T: Any) -> np.ndarray:
+        """H along each row of B."""
+        return self._field(B, np.full(B.shape, self.spec.settle), T)
 
-    def settled(self, waveforms: Waveforms) -> np.ndarray:
-        """H in the settled period, as (temperatures, waveforms, steps of `waveforms.halved()`)."""
-        lead_in, period, count = waveforms.lead_in(self.spec.settle), waveforms.halved(), len(self._temperatures)
-        B, dt = np.hstack([lead_in.B, period.B]), np.hstack([lead_in.dt, period.dt])
-        H = self._field(np.tile(B, (count, 1)), np.tile(dt, (count, 1)))
-        return H[:, lead_in.B.shape[1] :].reshape(count, *period.B.shape)
+    def settled(self, waveforms: Waveforms, T: Any) -> np.ndarray:
+        """H in the settled period, as (waveforms, steps of `waveforms.halved()`)."""
+        lead_in, period = waveforms.lead_in(self.spec.settle), waveforms.halved()
+        return self._field(np.hstack([lead_in.B, period.B]), np.hstack([lead_in.dt, period.dt]), T)[
+            :, lead_in.B.shape[1] :
+        ]
 
-    def _field(self, B: np.ndarray, dt: np.ndarray) -> np.ndarray:
-        own: dict[str, Any] = self._own | {
-            TEMPERATURE.name: self._temperatures.repeat(len(B) // len(self._temperatures))
-        }
-        core = hystfmu.load(self._model, "B", engine="onnxruntime", batch=len(B), threads=1, warn=False, **own)
-        return core.run(B, dt, outputs=["H"]).H
+    def stiffness(self, biases: np.ndarray, f: np.ndarray, T: float) -> np.ndarray:
+        """The complex dH/dB for small signals, as (biases, frequencies)."""
+        core = self._cores(len(biases), T)
+        core.step(biases, self.spec.settle)
+        return 1 / (MU0 * core.complex_permeability(f))
+
+    def _field(self, B: np.ndarray, dt: np.ndarray, T: Any) -> np.ndarray:
+        return self._cores(len(B), T).run(B, dt, outputs=["H"]).H
+
+    def _cores(self, count: int, T: Any) -> hystfmu.Core:
+        settings: dict[str, Any] = {**self._settings, TEMPERATURE.name: T}
+        return hystfmu.load(self._model, "B", batch=count, threads=1, warn=False, **settings)

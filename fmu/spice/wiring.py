@@ -22,12 +22,12 @@ def wire(
     network, values = circuit.network, circuit.values
     numbers = [""] if wound else [str(k + 1) for k in range(len(network.limbs))]
     B_unit, rate_unit = _units(network, laws)
-    loop_fluxes, loop_rates = [], []
+    sheet.flux_capacitance, loop_fluxes, loop_rates = B_unit / rate_unit, [], []
     for k, (loop, first) in enumerate(zip(network.loops, first_fluxes, strict=True), 1):
         area = values["area"][min(loop) if min(loop) < len(network.limbs) else 0]
         loop_fluxes.append(first + area * B_unit * sheet.voltage(f"flux{k}"))
         loop_rates.append(area * rate_unit * sheet.voltage(f"rate{k}"))
-        sheet.current("0", f"flux{k}", rate_unit / B_unit * sheet.voltage(f"rate{k}"))
+        sheet.current("0", f"flux{k}", sheet.voltage(f"rate{k}"))
     fluxes, rates = circuit.branch_fluxes(loop_fluxes), circuit.branch_fluxes(loop_rates)
     drops = [
         circuit.drop(k, flux, sheet.voltage(f"H{numbers[k]}") if k in laws else None) for k, flux in enumerate(fluxes)

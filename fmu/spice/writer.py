@@ -30,19 +30,19 @@ class Subcircuit:
     pins: list[str]
     parameters: Mapping[str, float]
     loops: int
-    lines: list[str]
+    sheet: Sheet
 
 
-def write_spice(model: Source, path: StrPath, *, full: bool = False, **parameters: Any) -> Path:
+def write_spice(model: Source, path: StrPath, **parameters: Any) -> Path:
     """Write a subcircuit that has the file's name. `model` is a material or a network.
 
     A sequence of `turns` makes a transformer. `B_start` is fixed here; the geometry, the windings and `T_degC` are the
-    defaults of its parameters. `full` writes a rate-dependent material's own equations in place of its light form.
+    defaults of its parameters.
     """
     target = check_writable(path)
     name, component = component_name(target), read_component(model, parameters)
     network = component.network
-    laws = _laws(name, component, full)
+    laws = _laws(name, component)
     by_material: dict[str, Law] = {}
     for k, filling in component.fillings.items():
         by_material.setdefault(filling.material, laws[k])
@@ -61,7 +61,7 @@ def write_spice(model: Source, path: StrPath, *, full: bool = False, **parameter
     return write_text(target, text)
 
 
-def _laws(name: str, component: Component, full: bool) -> dict[int, Law]:
+def _laws(name: str, component: Component) -> dict[int, Law]:
     """Limbs of one material share a law if they start alike."""
     shared: dict[object, Law] = {}
     laws = {}
@@ -70,7 +70,7 @@ def _laws(name: str, component: Component, full: bool) -> dict[int, Law]:
         if key not in shared:
             law_name = f"{name}_law{len(shared) + 1}"
             spec = filling.model.spec
-            fit = _fit(filling) if spec.rate_dependent and spec.states and not full else None
+            fit = _fit(filling) if spec.rate_dependent and spec.states else None
             shared[key] = light_law(law_name, filling, fit) if fit and fit.serves else full_law(law_name, filling)
         laws[k] = shared[key]
     return laws
@@ -97,7 +97,7 @@ def _wound(name: str, component: Component, laws: dict[int, Law]) -> Subcircuit:
     symbols: dict[str, Any] = {key: [sheet.parameter(key + number) for number in numbers] for key in keys}
     symbols |= {key: [sheet.parameter(key)] for key in ring}
     wire(sheet, Circuit(network, wound_values(symbols)), laws, [symbols["area"][0] * laws[0].B.start], wound=True)
-    return Subcircuit(name, _pins(numbers), defaults | ring | _settings(component), 1, sheet.lines)
+    return Subcircuit(name, _pins(numbers), defaults | ring | _settings(component), 1, sheet)
 
 
 def _network(name: str, component: Component, laws: dict[int, Law]) -> Subcircuit:
@@ -112,14 +112,14 @@ def _network(name: str, component: Component, laws: dict[int, Law]) -> Subcircui
     wire(sheet, Circuit(network, symbols), laws, component.loop_fluxes, wound=False)
     pins = _pins(winding_numbers(network, wound=False))
     pins += [f"{pin}{k + 1}" for k in range(len(gaps)) for pin in ("gap", "force")]
-    return Subcircuit(name, pins, defaults | _settings(component), len(network.loops), sheet.lines)
+    return Subcircuit(name, pins, defaults | _settings(component), len(network.loops), sheet)
 
 
 def _limb(name: str, component: Component, law: Law) -> Subcircuit:
     sheet = Sheet()
     ring, first = component.ring(law.model, sheet.parameter), sheet.parameter("area") * law.B.start
     sheet.current("p", "n", wire(sheet, ring, {0: law}, [first], wound=True, mmf=sheet.voltage("p", "n"))[0])
-    return Subcircuit(name, ["p", "n"], component.ring_values | _settings(component), 1, sheet.lines)
+    return Subcircuit(name, ["p", "n"], component.ring_values | _settings(component), 1, sheet)
 
 
 def _winding(name: str) -> Subcircuit:
@@ -132,4 +132,4 @@ def _winding(name: str) -> Subcircuit:
     sheet.current("rate1", "0", sheet.voltage("mp", "mn") - turns * i)
     sheet.current("mn", "mp", flux)
     defaults = {key: PARAMETERS[key].port.start for key in BY_WINDING} | {"flux_start": 0.0}
-    return Subcircuit(name, ["p", "n", "mp", "mn"], defaults, 1, sheet.lines)
+    return Subcircuit(name, ["p", "n", "mp", "mn"], defaults, 1, sheet)
