@@ -87,6 +87,23 @@ def test_openmodelica_closes_a_loop_through_a_series_resistor(tmp_path, model, f
     assert ("residualFunc" in (tmp_path / "Circuit_02nls.c").read_text(encoding="utf-8")) == (current == "i")
 
 
+def test_openmodelica_loads_a_transformer_without_a_loop(tmp_path):
+    windings = {"turns": (100, 20), "leakage": 1e-4}
+    shutil.copy(built(drive="v", **windings).path, tmp_path)
+    load = "; coil.v_2_ = -5*coil.current[2]"
+    script = SCRIPT.format(stop=0.02, resistor=f" - 2*coil.current[1]{load}", block="core_circuit")
+    (tmp_path / "build.mos").write_text(script.replace("coil.v =", "coil.v_1_ =").replace("(i|B", "(i_2_|B"))
+    assert "Error" not in run(needs("omc"), "build.mos", cwd=tmp_path)
+    run(tmp_path / "Circuit", "-override=peak=2,frequency=50", "-noEventEmit", "-alarm=120", cwd=tmp_path)
+    table = np.genfromtxt(tmp_path / "Circuit_res.csv", delimiter=",", names=True)
+    volts = np.outer(np.sin(2 * np.pi * (np.arange(6000) + 0.5) / 6000), [2, 0])
+    python = hystfmu.load(STEEL, "v", area=1e-4, length=0.1, resistance=[2, 5], warn=False, **windings)
+    trace = python.run(volts, 0.02 / 6000)
+    assert_close(table["coili_2_"][1:601], trace.i[9::10, 1], 0.01)
+    assert table["coilw_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.01)
+    assert "residualFunc" not in (tmp_path / "Circuit_02nls.c").read_text(encoding="utf-8")
+
+
 def test_openmodelica_runs_the_onnxruntime_fmu(tmp_path):
     simulate = circuit(tmp_path, STEEL, 50.0, 0.1, engine="onnxruntime")
     assert_agreement(*simulate(600.0, 0.0, **MAINS, B_start=0.25))
