@@ -155,6 +155,7 @@ def test_the_command_exports_and_runs_a_network(tmp_path):
 
     table = np.column_stack([DT * np.arange(20), PHASES[:20]])
     np.savetxt(tmp_path / "in.csv", table, delimiter=",", header="t,v1,v2,v3", comments="")
+    options.append("--means")
     run(command, "run", network, tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--outputs", "psi", *options)
     expected = load("three_limbs", turns=[500, 600, 700], permeance=1e-6).run(PHASES[1:20], DT).psi
     assert_close(np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=2)[:, -3:], expected, 1e-9)
