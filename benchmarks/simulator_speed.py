@@ -38,7 +38,7 @@ CIRCUIT = """model Circuit
   {coil}
   model Supply
     Core.Pin p, n;
-    Real wave(start = 1), energy(start = 0, fixed = true);
+    Real wave{start}, energy(start = 0, fixed = true);
   equation
     {wave}
     n.v = 0;
@@ -105,7 +105,9 @@ def in_openmodelica(work: Path, model: str, wave: str, source: dict[str, float],
     for folder, text in zip(folders, (PLAIN.format(**values), "model Coil = Core.Inductor;"), strict=True):
         folder.mkdir()
         write_modelica(model, folder / "Core.mo", **coil | {"resistance": 0.0})
-        (folder / "Circuit.mo").write_text(CIRCUIT.format(coil=text, wave=WAVES[wave].format(**values), **values))
+        start = "(start = 1, fixed = true)" if wave == "square" else ""
+        circuit = CIRCUIT.format(coil=text, wave=WAVES[wave].format(**values), start=start, **values)
+        (folder / "Circuit.mo").write_text(circuit)
         (folder / "build.mos").write_text(BUILD.format(**values))
         if "Error" in (log := run(["omc", "build.mos"], folder)):
             sys.exit(log)

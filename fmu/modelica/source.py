@@ -42,8 +42,8 @@ def _code(table_prefix: str, prefix: str, functions: Sequence[Function]) -> str:
     code = emit_c({f"{prefix}_{each.name}": each.graph for each in functions})
     tables = set(re.findall(r"static const \w+ (\w+)\[", code))
     code = re.sub(r"\w+", lambda word: f"{table_prefix}_{word[0]}" if word[0] in tables else word[0], code)
-    # Only the law itself pays for being compiled for each width of vectors.
-    code = re.sub(r"HYST_DISPATCHED(?!\(\w+_field\))", "HYST_PLAIN", code)
+    # Only what each step needs pays for being compiled for each width of vectors.
+    code = re.sub(r"HYST_DISPATCHED(?!\(\w+_(field|energy)\))", "HYST_PLAIN", code)
     return "\n".join([code, *(_caller(prefix, each) for each in functions)])
 
 
