@@ -12,6 +12,9 @@ _FMU_OPTIONS = ("fmi", "engine", "python_engine", "device", "platform", "batch")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a shipped model, such as energy:NO20, a model file, or a network's .toml file")
     parser.add_argument("-o", "--output", required=True, type=Path, help="NAME.fmu, NAME.mo or NAME.lib")
+    parser.add_argument_group("SPICE").add_argument(
+        "--full", action="store_true", help="a dynamic model's own equations, in place of its light form"
+    )
     fmu = parser.add_argument_group("FMU")
     fmu.add_argument("--fmi", type=int, choices=(2, 3), help="the version of the standard (default: 2)")
     fmu.add_argument(
@@ -38,6 +41,8 @@ def execute(args: argparse.Namespace) -> None:
     suffix = args.output.suffix.lower()
     if suffix not in (".fmu", ".mo", ".lib"):
         raise InputError(f"cannot tell what {args.output} should be: end its name in .fmu, .mo or .lib")
+    if args.full and suffix != ".lib":
+        raise InputError(f"--full is for SPICE, not for a {suffix} file")
     if suffix == ".fmu":
         from hystfmu.fmu import build_fmu
 
@@ -51,5 +56,5 @@ def execute(args: argparse.Namespace) -> None:
     else:
         from hystfmu.fmu.spice import write_spice
 
-        write_spice(args.model, args.output, **model_options(args))
+        write_spice(args.model, args.output, full=args.full, **model_options(args))
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1000:,.0f} kB)")

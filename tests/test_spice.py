@@ -33,7 +33,6 @@ from hystfmu.spec import MU0, Card
 NODES = ("H", "B", "P_loss", "w_loss", "out_of_range")
 # The light form is a fit, whose errors docs/spice.md gives.
 LIGHT_LOSS, LIGHT_PEAK = 0.25, 0.1
-MISSED = pytest.mark.xfail(reason="the light form of N87 is 15% off here", raises=AssertionError, strict=False)
 
 
 def simulate(model, circuit, stop, steps, *vectors, start="uic", **defaults):
@@ -92,12 +91,13 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu)
     assert inductance == pytest.approx(gapped_inductance(coil, 5e-3, mu), rel=0.01)
 
 
-@pytest.mark.parametrize(("peak", "T_degC"), [pytest.param(64, 25, marks=MISSED), (150, 80)])
-def test_a_ferrite_on_square_waves(peak, T_degC):
+@pytest.mark.parametrize(("full", "bounds"), [(False, (LIGHT_PEAK, LIGHT_LOSS)), (True, (0.02, 0.02))])
+@pytest.mark.parametrize(("peak", "T_degC"), [(64, 25), (150, 80)])
+def test_a_ferrite_on_square_waves(peak, T_degC, full, bounds):
     circuit = f"V1 a 0 {pulses(peak, 1e5)}\nX1 a 0 core T_degC={T_degC}"
-    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", **CHOKE, B_start=0.02)
+    results = simulate(FERRITE, circuit, 2e-5, 800, "i(v1)", **CHOKE, B_start=0.02, full=full)
     trace = on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE, B_start=0.02, T_degC=T_degC)
-    assert_agreement(results["i"], results["w_loss"], trace, LIGHT_PEAK, LIGHT_LOSS)
+    assert_agreement(results["i"], results["w_loss"], trace, *bounds)
 
 
 def test_a_buck_converter_with_a_switch_and_a_diode_balances_its_flux():
@@ -144,7 +144,7 @@ def test_a_current_source_starts_from_its_operating_point():
     ("model", "coil", "f", "i_dc", "share"),
     [
         (FERRITE, CHOKE, (1e3, 3e6), 0.0, 0.05),
-        pytest.param(FERRITE, CHOKE, (1e3, 3e6), 0.25, 0.05, marks=MISSED),
+        (FERRITE, CHOKE, (1e3, 3e6), 0.25, 0.05),
         (STEEL, MAINS, (10, 1e5), 0.0, 0.005),
         (STEEL, MAINS, (10, 1e5), 0.2, 0.005),
     ],

@@ -33,16 +33,16 @@ class Subcircuit:
     sheet: Sheet
 
 
-def write_spice(model: Source, path: StrPath, **parameters: Any) -> Path:
+def write_spice(model: Source, path: StrPath, *, full: bool = False, **parameters: Any) -> Path:
     """Write a subcircuit that has the file's name. `model` is a material or a network.
 
     A sequence of `turns` makes a transformer. `B_start` is fixed here; the geometry, the windings and `T_degC` are the
-    defaults of its parameters.
+    defaults of its parameters. `full` writes a rate-dependent material's own equations in place of its light form.
     """
     target = check_writable(path)
     name, component = component_name(target), read_component(model, parameters)
     network = component.network
-    laws = _laws(name, component)
+    laws = _laws(name, component, full)
     by_material: dict[str, Law] = {}
     for k, filling in component.fillings.items():
         by_material.setdefault(filling.material, laws[k])
@@ -61,7 +61,7 @@ def write_spice(model: Source, path: StrPath, **parameters: Any) -> Path:
     return write_text(target, text)
 
 
-def _laws(name: str, component: Component) -> dict[int, Law]:
+def _laws(name: str, component: Component, full: bool) -> dict[int, Law]:
     """Limbs of one material share a law if they start alike."""
     shared: dict[object, Law] = {}
     laws = {}
@@ -70,7 +70,7 @@ def _laws(name: str, component: Component) -> dict[int, Law]:
         if key not in shared:
             law_name = f"{name}_law{len(shared) + 1}"
             spec = filling.model.spec
-            fit = _fit(filling) if spec.rate_dependent and spec.states else None
+            fit = _fit(filling) if spec.rate_dependent and spec.states and not full else None
             shared[key] = light_law(law_name, filling, fit) if fit and fit.serves else full_law(law_name, filling)
         laws[k] = shared[key]
     return laws
