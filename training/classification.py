@@ -16,7 +16,7 @@ MOST_FERRITE_LOSS = 3e5
 TAPE_ALPHA, TAPE_BETA = 1.45, 2.12
 
 
-class _LossLaw(NamedTuple):
+class _SteinmetzFit(NamedTuple):
     """One Steinmetz law, with a level for each temperature.
 
     Attributes:
@@ -82,12 +82,12 @@ def _permeability(data: Measurements, sheet: Datasheet, H: Array, B: Array) -> f
     return float(np.quantile(B / (MU0 * H), 0.7)) if len(H) else np.nan
 
 
-def _loss_law(data: Measurements) -> _LossLaw:
+def _steinmetz_fit(data: Measurements) -> _SteinmetzFit:
     tables = [[x.f, np.ptp(x.B, axis=1), x.P, np.nan_to_num(x.T_degC, nan=ROOM_DEGC), x.H_dc] for x in data.periods]
     columns = np.concatenate([np.zeros((5, 0)), *tables], axis=1)
     columns = columns[:, (columns[:3] > 0).all(axis=0) & np.isfinite(columns).all(axis=0)]
     if not columns.size:
-        return _LossLaw()
+        return _SteinmetzFit()
     # A bias raises the loss, and at megahertz every class has the exponent 2. So the rows with least of both tell most.
     columns = columns[:, np.abs(columns[4]) <= np.quantile(np.abs(columns[4]), 0.2)]
     f, swing, P, T, _ = columns[:, columns[0] <= max(5e5, np.quantile(columns[0], 0.3))]
@@ -97,7 +97,7 @@ def _loss_law(data: Measurements) -> _LossLaw:
     weight, neutral = 0.1, np.array([1.5, 2.0])
     terms = np.vstack([terms, weight * np.eye(2, terms.shape[1])])
     alpha, beta, *levels = np.linalg.lstsq(terms, np.append(np.log(P), weight * neutral))[0]
-    return _LossLaw(np.exp(min(levels)), alpha, beta, np.exp(levels[-1] - levels[0]), float(np.median(f)))
+    return _SteinmetzFit(np.exp(min(levels)), alpha, beta, np.exp(levels[-1] - levels[0]), float(np.median(f)))
 
 
 def _loop_width(data: Measurements) -> float:
@@ -138,7 +138,7 @@ def _evident(data: Measurements) -> tuple[MaterialClass, str]:
             600 <= mu < 1200 and saturated and flux > 0.44
         ):
             return classes.MNZN, "its permeability and low flux density"
-        if not mu < 600 and not mu >= 20_000 and _loss_law(data).is_of_mnzn:
+        if not mu < 600 and not mu >= 20_000 and _steinmetz_fit(data).is_of_mnzn:
             return classes.MNZN, "its low loss, and how that changes from row to row"
     if saturated and mu >= 15_000 and 1.1 <= flux <= 1.3 and not slow and not too_hard_for_tape:
         return classes.NANOCRYSTALLINE, "its high permeability and its saturation"

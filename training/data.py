@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MAKERS_LAW, MAKERS_POINTS, MEASURED, MU0, Port
 
-Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 

@@ -4,8 +4,11 @@ In SPICE a sine costs a third of a tanh. Polynomials of as many terms miss a tra
 """
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+
+from hystfmu.marquardt import Iterate, marquardt_iterates
 
 # Keeps the weights small, and so the sines smooth between the waveforms.
 RIDGE = 1e-3
@@ -79,26 +82,18 @@ class ViscosityProblem:
         return max(float(ours @ goal / (ours @ ours)), 0.0)
 
     def solved(self, start: Viscosity, iterations: int, stay: float = 0.0) -> Viscosity:
-        """By Levenberg and Marquardt's method. `stay` holds the sines near those of the start.
-
-        SciPy's solvers decompose the whole Jacobian, which takes ten times as long as these normal equations.
-        """
-        weights, damping = start.weights, 1.0
+        """The viscosity of the least squares. `stay` holds the sines near those of the start."""
+        weights = start.weights
         ridge = (RIDGE + stay) * (np.arange(len(weights)) < len(weights) - len(self.x))
         centre = weights * stay / (RIDGE + stay)
 
         def cost(weights: np.ndarray) -> float:
             return float(np.square(self._errors(weights), dtype=float).sum() + ridge @ (weights - centre) ** 2)
 
-        lowest = cost(weights)
-        for _ in range(iterations):
+        def normal_equations(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             slopes = self._jacobian(weights)
-            normal = (slopes @ slopes.T).astype(float)
-            gradient = slopes @ self._errors(weights) + ridge * (weights - centre)
-            while damping < 1e6:
-                trial = weights - np.linalg.solve(normal + np.diag(ridge + damping), gradient)
-                if (reached := cost(trial)) < lowest:
-                    weights, lowest, damping = trial, reached, max(damping / 3, 1e-3)
-                    break
-                damping *= 3
-        return Viscosity.of(weights, len(self.x))
+            return slopes @ slopes.T + np.diag(ridge), slopes @ self._errors(weights) + ridge * (weights - centre)
+
+        first = Iterate(weights, cost(weights), damping=1.0)
+        *_, last = first, *islice(marquardt_iterates(first, cost, normal_equations, least_damping=1e-3), iterations)
+        return Viscosity.of(last.point, len(self.x))

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError
-
-Array = NDArray[np.float64]
+from hystfmu.floats import Array
 
 # As shares of the swing: two values of B are the same, and a record repeats or ends where it began.
 SAME, CLOSE = 1e-6, 0.02

@@ -1,10 +1,13 @@
 """Levenberg–Marquardt over all of a cell's particles, with Jacobians by automatic differentiation."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import torch
 from torch import Tensor
 
+from hystfmu.floats import Array
+from hystfmu.marquardt import Iterate, marquardt_iterates
 from hystfmu.training.families.energy.cell import EnergyCell
 from hystfmu.training.families.energy.particles import POWERS, Particles
 from hystfmu.training.families.energy.residuals import ErrorTerm
@@ -40,9 +43,9 @@ class LeastSquares:
     def error(self, term: ErrorTerm, theta: Tensor | None = None) -> float:
         return float(term.mix(term(*self.model(self.theta if theta is None else theta))[:, None]).norm())
 
-    def _linearised(self, term: ErrorTerm) -> Tensor:
+    def _linearised(self, term: ErrorTerm, theta: Tensor) -> Tensor:
         """The Jacobian, with the errors as its last column."""
-        copies = self.theta.repeat(term.rows, 1).requires_grad_()
+        copies = theta.repeat(term.rows, 1).requires_grad_()
         errors = term(*self.model(copies))
         (jacobian,) = torch.autograd.grad(errors.sum(), copies)
         return term.mix(torch.cat([jacobian * self.free, errors.detach()[:, None]], 1))
@@ -60,26 +63,25 @@ class LeastSquares:
         """Minimise the terms' sum of squares. `hold` weighs the distance from the start."""
         stiffness = hold**2 * self.stiffness
 
-        def cost(theta: Tensor) -> float:
-            moved = theta - self.start
-            return sum(self.error(term, theta) ** 2 for term in terms) + float(moved @ stiffness @ moved)
+        def cost(point: Array) -> float:
+            theta = torch.from_numpy(point)
+            shift = theta - self.start
+            return sum(self.error(term, theta) ** 2 for term in terms) + float(shift @ stiffness @ shift)
 
-        costs = [cost(self.theta)]
-        damping = 0.1 * costs[0]
-        for _ in range(iterations):
-            normal = sum(block.T @ block for block in map(self._linearised, terms))
+        def normal_equations(point: Array) -> tuple[Array, Array]:
+            theta = torch.from_numpy(point)
+            normal = sum(block.T @ block for block in (self._linearised(term, theta) for term in terms))
             assert isinstance(normal, Tensor)
-            gradient = normal[:-1, -1] + stiffness @ (self.theta - self.start)
-            for _ in range(12):
-                damped = normal[:-1, :-1] + stiffness + damping * torch.eye(len(gradient), dtype=torch.float64)
-                trial = self._with_best_linear(terms[0], self.theta - torch.linalg.solve(damped, gradient).clamp(-1, 1))
-                if (trial_cost := cost(trial)) < costs[-1]:
-                    self.theta, damping = trial, damping / 3
-                    costs.append(trial_cost)
-                    break
-                damping *= 4
-            else:
-                break
+            return (normal[:-1, :-1] + stiffness).numpy(), (normal[:-1, -1] + stiffness @ (theta - self.start)).numpy()
+
+        def moved(point: Array, step: Array) -> Array:
+            return self._with_best_linear(terms[0], torch.from_numpy(point + step.clip(-1, 1))).numpy()
+
+        costs = [cost(self.theta.numpy())]
+        start = Iterate(self.theta.numpy(), costs[0], damping=0.1 * costs[0])
+        for reached in islice(marquardt_iterates(start, cost, normal_equations, moved=moved), iterations):
+            self.theta = torch.from_numpy(reached.point)
+            costs.append(reached.cost)
             if len(costs) > 10 and costs[-1] > 0.998 * costs[-11]:
                 break
 

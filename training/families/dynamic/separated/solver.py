@@ -1,12 +1,13 @@
 """The most probable table, given observations that are linear in it and a Gaussian prior on its logarithm."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
+from hystfmu.marquardt import Iterate, marquardt_iterates
 
 MOST_ITERATIONS, SETTLED = 60, 1e-3
 # A misfit of more than this many tolerances counts linearly: makers' tables have misprints.
@@ -52,32 +53,31 @@ def interpolation(T: Array, knots: Array) -> Array:
 
 
 def most_probable(prior: Prior, given: Observations, z: Array | None = None) -> Array:
-    """By Levenberg and Marquardt's method, from z or else from the prior's mean."""
+    """The z of the most probable table, searched from z or else from the prior's mean."""
     weights, identity = interpolation(given.T, prior.temperatures), np.eye(prior.factors.shape[-1])
 
-    def evaluated(z: Array) -> tuple[float, Array, Array]:
+    def compared(z: Array) -> tuple[Array, Array]:
         modelled = np.vecdot(given.terms, weights @ prior.table(z)) + given.rest
-        misfit = (np.arcsinh(modelled / given.floor) - np.arcsinh(given.value / given.floor)) / given.tolerance
-        return float(np.sum(OUTLIER * np.hypot(OUTLIER, misfit)) + z @ z / 2), modelled, misfit
+        return modelled, (np.arcsinh(modelled / given.floor) - np.arcsinh(given.value / given.floor)) / given.tolerance
 
-    z, damping = np.zeros(len(identity)) if z is None else z, 30.0
-    cost, modelled, misfit = evaluated(z)
-    for _ in range(MOST_ITERATIONS):
+    def cost(z: Array) -> float:
+        _, misfit = compared(z)
+        return float(OUTLIER * np.sum(np.hypot(OUTLIER, misfit) - OUTLIER) + z @ z / 2)
+
+    def normal_equations(z: Array) -> tuple[Array, Array]:
+        modelled, misfit = compared(z)
         jacobian = np.zeros((len(misfit), len(z)))
         for weight, row, factors in zip(weights.T, prior.table(z), prior.factors, strict=True):
             near = weight > 0
             jacobian[near] += (weight[near, None] * given.terms[near] * row) @ factors
         trust = np.sqrt(OUTLIER / np.hypot(OUTLIER, misfit))
         jacobian *= (trust / (given.tolerance * np.hypot(modelled, given.floor)))[:, None]
-        curvature, gradient = jacobian.T @ jacobian, jacobian.T @ (trust * misfit) + z
-        while True:
-            trial = z - solve(curvature + (1 + damping) * identity, gradient, assume_a="pos", check_finite=False)
-            if (found := evaluated(trial))[0] <= cost:
-                break
-            if damping > 1e9:
-                return z
-            damping = 6 * damping + 1
-        gain, z, (cost, modelled, misfit), damping = cost - found[0], trial, found, damping / 3
-        if damping < 3 and gain < SETTLED * (cost - OUTLIER**2 * len(misfit)) + 0.01:
+        return jacobian.T @ jacobian + identity, jacobian.T @ (trust * misfit) + z
+
+    z = np.zeros(len(identity)) if z is None else z
+    best = Iterate(z, cost(z), damping=30.0)
+    for reached in islice(marquardt_iterates(best, cost, normal_equations, least_damping=0.1), MOST_ITERATIONS):
+        gain, best = best.cost - reached.cost, reached
+        if best.damping < 3 and gain < SETTLED * best.cost + 0.01:
             break
-    return z
+    return best.point
