@@ -41,7 +41,7 @@ def plain_lstm(training: Curve, current: Array, seed: int) -> Array:
     def scaled(drive: torch.Tensor, move: torch.Tensor) -> torch.Tensor:
         return torch.stack([(drive - x.mean()) / x.std(), move / np.diff(x).std()], dim=-1).float()
 
-    windows = cut_into_windows([DriveRecord(x, y, training.t, np.ones(len(x), dtype=bool))], DT, "cpu")
+    windows = cut_into_windows([DriveRecord(x, y, training.t, np.ones(len(x), dtype=bool))], DT, 0.0, "cpu")
     inputs, target = scaled(windows.x, windows.move), ((windows.y - y.mean()) / y.std()).float()
     ends = torch.zeros(2, len(inputs), UNITS)
 

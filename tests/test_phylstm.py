@@ -15,7 +15,7 @@ from hystfmu.training.families.phylstm.cell import MAX_TICKS
 from hystfmu.training.families.phylstm.physics import PhysicsTerms
 from hystfmu.training.families.phylstm.ticks import cut_into_windows
 from hystfmu.training.family import FitOptions
-from hystfmu.training.generators import magnet, magnet_cycles
+from hystfmu.training.generators import magnet, magnet_cycles, play
 from hystfmu.training.records import drive_records
 
 CURRENT, T = magnet_cycles(5, seed=0)
@@ -45,8 +45,9 @@ def moved(cell, x, dt, forward=None):
 
 def test_the_step_is_the_fused_kernel_of_training(cell):
     x, network = torch.tensor(CURRENT[:100]), cell.network
+    travel = torch.tensor(np.diff(play(CURRENT[:100], [cell.noise])[:, 0], prepend=0))
     with torch.no_grad():
-        n = network.head(network.lstm(network.features(x, x.diff(prepend=x[:1])))[0])[:, 0]
+        n = network.head(network.lstm(network.features(x, x.diff(prepend=x[:1]), travel))[0])[:, 0]
     assert_allclose(moved(cell, CURRENT[:100], cell.tick), cell.k * x + cell.m + cell.sigma * n, atol=1e-9)
 
 
@@ -72,6 +73,17 @@ def test_it_settles_whatever_its_weights(cell):
     assert later == pytest.approx(settled, abs=1e-9)
 
 
+def test_noise_on_a_held_drive_leaves_the_memory(cell):
+    def drift(cell):
+        ramp, noise = np.linspace(0, 600, 30), 0.4 * np.sin(2.0 * np.arange(200)) - 0.4
+        quiet, noisy = (moved(cell, [*ramp, *(600 + share * noise), *[600.0] * 150], cell.tick) for share in (0, 1))
+        return abs(noisy[-1] - quiet[-1]) / float(cell.sigma)
+
+    unguarded = deepcopy(cell)
+    unguarded.noise = 0.0
+    assert drift(cell) < 1e-3 * drift(unguarded)
+
+
 def test_a_very_long_step_takes_a_bounded_number_of_ticks(cell):
     calls = []
     moved(cell, [500.0, 500.0], [1e9, cell.tick], lambda *move: calls.append(1) or cell(*move))
@@ -87,7 +99,7 @@ def test_without_time_it_ignores_dt():
 
 
 def test_the_five_terms_judge_what_they_should(cell):
-    windows = cut_into_windows(drive_records(DATA, "phylstm")[0], cell.tick, "cpu")
+    windows = cut_into_windows(drive_records(DATA, "phylstm")[0], cell.tick, cell.noise, "cpu")
     physics, rows = PhysicsTerms(cell, windows), torch.arange(len(windows.x))
     n = ((windows.y - cell.k * windows.x - cell.m) / cell.sigma).float()
     truth = torch.stack([n, n.diff(prepend=n[:, :1]) / physics.sigma_n_dot, torch.zeros_like(n)], dim=-1)

@@ -8,6 +8,7 @@ from torch import Tensor
 from hystfmu.export.cell import Cell, Tensors
 from hystfmu.spec import CellSpec, Port
 from hystfmu.training.families.phylstm.network import RestingLstm
+from hystfmu.training.play import play_step
 from hystfmu.training.records import SignalInfo, cell_spec
 
 # The first move, from zero to the first drive, takes this many ticks.
@@ -23,15 +24,16 @@ class PhyLSTMCell(Cell):
 
     Args:
         tick: the interval of the clock: in s if `timed`, and else along the path of x.
+        noise: how far x may waver without moving the hysteretic memory.
     """
 
     k: Tensor
     m: Tensor
     sigma: Tensor
 
-    def __init__(self, signals: SignalInfo, units: int, tick: float, timed: bool) -> None:
+    def __init__(self, signals: SignalInfo, units: int, tick: float, timed: bool, noise: float = 0.0) -> None:
         super().__init__()
-        self.signals, self.tick, self.timed = signals, tick, timed
+        self.signals, self.tick, self.timed, self.noise = signals, tick, timed, noise
         low, high = signals["ranges"][0]
         self.network = RestingLstm(units, low, high, timed).double()
         for name in ("k", "m", "sigma"):
@@ -39,7 +41,8 @@ class PhyLSTMCell(Cell):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"signals": self.signals, "units": self.network.units, "tick": self.tick, "timed": self.timed}
+        clock = {"tick": self.tick, "timed": self.timed}
+        return {"signals": self.signals, "units": self.network.units, "noise": self.noise} | clock
 
     @property
     def spec(self) -> CellSpec:
@@ -47,6 +50,7 @@ class PhyLSTMCell(Cell):
             Port("hidden", description="Output of the LSTM at the last tick", size=self.network.units),
             Port("memory", description="Cell state of the LSTM at the last tick", size=self.network.units),
             Port("x_tick", self.signals["units"][0], "Drive at the last tick", self.network.span),
+            Port("x_calm", self.signals["units"][0], "The same without its noise", self.network.span),
             Port("phase", description="Share of a tick that has passed since"),
             Port("stretch", description="How much the clock is slowed for a very long move, until its end"),
         )
@@ -54,13 +58,16 @@ class PhyLSTMCell(Cell):
 
     def forward(self, x: Tensor, dx: Tensor, dt: Tensor, inputs: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
         h, c, x_tick, phase = state["hidden"], state["memory"], state["x_tick"], state["phase"]
+        x_calm = state["x_calm"]
         if not self.timed:
             # A tick that spanned a reversal would cut its corner, so a reversal ticks too.
             last = x - dx
             turned = dx * (last - x_tick) < 0
-            h_turn, c_turn = self.network.step(last, last - x_tick, h, c)
+            calm_turn = play_step(x_calm, last, self.noise)
+            h_turn, c_turn = self.network.step(last, last - x_tick, calm_turn - x_calm, h, c)
             h, c = torch.where(turned[:, None], h_turn, h), torch.where(turned[:, None], c_turn, c)
             x_tick, phase = torch.where(turned, last, x_tick), torch.where(turned, 0, phase)
+            x_calm = torch.where(turned, calm_turn, x_calm)
         ticks = (dt if self.timed else dx.abs()) / self.tick
         stretch = torch.maximum(state["stretch"], ticks / MAX_TICKS).clamp(min=1)
         ticks, to_tick = ticks / stretch, 1 - phase
@@ -71,10 +78,11 @@ class PhyLSTMCell(Cell):
 
         # The network answers as if it ticked now. What it would have done with the drive held comes in with the phase.
         # So y is continuous in time and in x, and answers to x at once.
-        h_next, c_next = self.network.step(x, x - x_tick, h, c)
+        calm_next = play_step(x_calm, x, self.noise)
+        h_next, c_next = self.network.step(x, x - x_tick, calm_next - x_calm, h, c)
         h_now = h_next
         if self.timed:
-            h_held, _ = self.network.step(x_tick, torch.zeros_like(x), h, c)
+            h_held, _ = self.network.step(x_tick, torch.zeros_like(x), torch.zeros_like(x), h, c)
             h_now = h_next - (1 - phase[:, None]) * (h_held - h)
         n = self.network.head(h_now)[:, 0]
 
@@ -83,6 +91,7 @@ class PhyLSTMCell(Cell):
             "hidden": torch.where(ticked[:, None], h_next, h),
             "memory": torch.where(ticked[:, None], c_next, c),
             "x_tick": torch.where(ticked, x, x_tick),
+            "x_calm": torch.where(ticked, calm_next, x_calm),
             "phase": torch.where(ticked, 0, phase),
             "stretch": torch.where(more, stretch, 0),
         }

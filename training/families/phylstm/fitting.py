@@ -24,7 +24,10 @@ TICK: Setting[float | None] = Setting(
     "tick", "the internal clock's interval in s, or in x without time, if not from the data", None, limits=(1e-15, 1e15)
 )
 PHYSICS = Setting("physics", "the first weight of the four terms beside the response's error", 0.01, limits=(0, 100))
-SETTINGS = (UNITS, TICK, PHYSICS)
+NOISE = Setting(
+    "noise", "the share of its range by which the drive may waver and keep the memory", 1e-3, limits=(0, 0.1)
+)
+SETTINGS = (UNITS, TICK, PHYSICS, NOISE)
 ITERATIONS = 2000
 BATCH = 24
 _TICKS_A_PERIOD = 100
@@ -37,7 +40,7 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
         cell = _first_cell(records, signals, options)
-        windows = cut_into_windows(records, cell.tick, options.device)
+        windows = cut_into_windows(records, cell.tick, cell.noise, options.device)
         physics = PhysicsTerms(cell, windows).to(options.device)
     network = cell.network.to(options.device, torch.float32)
     error_scale = float(cell.sigma) / np.ptp(signals["ranges"][1])
@@ -59,16 +62,18 @@ def _first_cell(records: list[DriveRecord], signals: SignalInfo, options: FitOpt
     if isinstance(start := options.start, PhyLSTMCell):
         if start.timed != timed or start.signals["units"] != signals["units"]:
             raise InputError("the data differs from that of the starting model in its units or in having a time column")
-        if fixed := {"units", "tick"} & options.settings.keys():
+        if fixed := {"units", "tick", "noise"} & options.settings.keys():
             raise InputError(f"the starting model fixes {' and '.join(sorted(fixed))}: leave it out of the settings")
         return copy.deepcopy(start)
+    span = float(np.ptp(signals["ranges"][0]))
     if timed:
         # A whole number of samples, so that the ticks need no interpolation.
         interval = float(np.median(np.concatenate(intervals)))
         tick = interval * max(1, round(signals["period"] / _TICKS_A_PERIOD / interval))
     else:
-        tick = STRIDE * float(np.ptp(signals["ranges"][0]))
-    cell = PhyLSTMCell(signals, UNITS.read(options.settings), TICK.read(options.settings) or tick, timed)
+        tick = STRIDE * span
+    tick, noise = TICK.read(options.settings) or tick, NOISE.read(options.settings) * span
+    cell = PhyLSTMCell(signals, UNITS.read(options.settings), tick, timed, noise)
     x, y = np.concatenate([np.stack([record.x, record.y])[:, record.scored] for record in records], axis=1)
     k, m = np.polyfit(x, y, 1)
     cell.k, cell.m, cell.sigma = torch.tensor([k, m, max(np.std(y - k * x - m), 1e-9 * np.std(y))])
@@ -84,7 +89,7 @@ def _train(
     options: FitOptions,
 ) -> None:
     """Each window starts from the state in which the one before it last ended."""
-    features = network.features(windows.x, windows.move).float()
+    features = network.features(windows.x, windows.move, windows.travel).float()
     ends = features.new_zeros(2, len(features), network.units)
     iterations, last_error = max(1, round(ITERATIONS * options.effort)), features.new_zeros(())
 

@@ -3,7 +3,8 @@
 Its weights are those of a plain `torch.nn.LSTM`, some of them pinned:
 
 - Path units add log|Δx| to their input gate and take it from their forget gate. Their memory then moves in proportion
-  to the drive's path, as a Bouc–Wen variable does, and stands still when the drive does.
+  to the drive's path, as a Bouc–Wen variable does, and stands still when the drive does. That path is the `travel` of
+  a play operator on the drive, so noise does not wear the memory away.
 - Time units have a constant forget gate, and hear only the drive and the path units. They are stable first-order lags.
   Without a time base they keep nothing, and give the static curve.
 """
@@ -57,17 +58,17 @@ class RestingLstm(torch.nn.Module):
             W[..., RATE] = U[:, self.time] = 0
             b[FORGET, self.time] = _SHUT
 
-    def features(self, x: Tensor, move: Tensor) -> Tensor:
-        rate = move / (STRIDE * self.span)
-        size = rate.abs() + _STILL
+    def features(self, x: Tensor, move: Tensor, travel: Tensor) -> Tensor:
+        rate, strides = move / (STRIDE * self.span), travel / (STRIDE * self.span)
+        direction = strides / (strides.abs() + _STILL)
         # At rest the activity is _STILL², which leaves a float64 memory as it is.
-        activity = (rate.abs() + _STILL**2).log()
-        return torch.stack([(x - self.middle) * (3 / self.span), rate, rate / size, activity], dim=-1)
+        activity = (strides.abs() + _STILL**2).log()
+        return torch.stack([(x - self.middle) * (3 / self.span), rate, direction, activity], dim=-1)
 
-    def step(self, x: Tensor, move: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    def step(self, x: Tensor, move: Tensor, travel: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         """One tick, as the fused kernel of `self.lstm` makes it."""
         W, U, b = self._weights()
-        i, f, g, o = (self.features(x, move) @ W.T + h @ U.T + b).chunk(4, dim=1)
+        i, f, g, o = (self.features(x, move, travel) @ W.T + h @ U.T + b).chunk(4, dim=1)
         c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)
         return torch.sigmoid(o) * torch.tanh(c), c
 

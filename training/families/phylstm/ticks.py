@@ -9,6 +9,7 @@ from torch import Tensor
 from hystfmu.errors import InputError
 from hystfmu.training.data import Array
 from hystfmu.training.families.phylstm.cell import SETTLE_TICKS
+from hystfmu.training.generators import play
 from hystfmu.training.records import DriveRecord, reversals
 
 WINDOW = 96
@@ -21,12 +22,13 @@ class Windows:
 
     x: Tensor
     move: Tensor
+    travel: Tensor
     y: Tensor
     scored: Tensor
     follows: Tensor
 
 
-def cut_into_windows(records: list[DriveRecord], tick: float, device: str) -> Windows:
+def cut_into_windows(records: list[DriveRecord], tick: float, noise: float, device: str) -> Windows:
     """Each record starts as the runtime starts it: with a straight move from zero to its first drive."""
     length = sum(_path(record)[-1] if record.t is None else np.ptp(record.t) for record in records) / tick
     if length > MAX_RECORD_TICKS:
@@ -40,11 +42,12 @@ def cut_into_windows(records: list[DriveRecord], tick: float, device: str) -> Wi
         lead = max(1, round(abs(x[0]) / tick)) if record.t is None else SETTLE_TICKS
         ends = (lead - 1, -(lead - 1 + len(x)) % WINDOW)
         x = np.pad(np.append(x[0] * np.arange(1, lead) / lead, x), (0, ends[1]), "edge")
-        table = np.stack([x, np.diff(x, prepend=0), np.pad(y, ends, "edge"), np.pad(scored, ends)])
-        tables.append(table.reshape(4, -1, WINDOW))
+        moves = np.diff([x, play(x, [noise])[:, 0]], prepend=0)
+        table = np.stack([x, *moves, np.pad(y, ends, "edge"), np.pad(scored, ends)])
+        tables.append(table.reshape(len(table), -1, WINDOW))
         follows.append(np.arange(len(x) // WINDOW) > 0)
-    drive, move, response, mask = torch.tensor(np.concatenate(tables, axis=1), device=device)
-    return Windows(drive, move, response, mask > 0, torch.tensor(np.concatenate(follows), device=device))
+    drive, move, travel, response, mask = torch.tensor(np.concatenate(tables, axis=1), device=device)
+    return Windows(drive, move, travel, response, mask > 0, torch.tensor(np.concatenate(follows), device=device))
 
 
 def _in_time(record: DriveRecord, tick: float) -> tuple[Array, Array, Array]:
