@@ -2,6 +2,7 @@
 
 What came before the stretch is taken to be a decaying oscillation whose centre drifts to the first sample. Any
 memory of nested loops can be written that way. The drift is fitted to the measured response, by Gauss-Newton steps.
+One wide excursion, as leaves a remanence, is tried as a past too.
 A model's errors pile up over a long stretch, so the memory is corrected in the same way before its last part.
 """
 
@@ -31,6 +32,9 @@ TAIL, SHORTEST_TAIL = 3, 80
 AMPLITUDES = np.append(np.geomspace(1, 1e-3, TURNS), 0.0)
 # How far each band may stray from the usual drift. A wrong guess for a wide loop would stay longest.
 SPREAD = np.minimum(1.0, (AMPLITUDES[: -1 : TURNS // BANDS] / 0.05) ** -0.8)
+# The peaks of the single excursions, as shares of the drive's peak, and the cost that each must make up for.
+EXCURSIONS = np.outer([1, -1], np.geomspace(0.15, 1.6, CANDIDATES // 2)).ravel()
+EXCURSION_COST = 12.0
 
 
 def usual_drift(first: np.ndarray) -> np.ndarray:
@@ -131,23 +135,36 @@ def _likeliest_past(
     slow[:, -1, 1:] = 0.0
     slow[:, -1, 0] *= start.values["cell_x"][::CANDIDATES, 0] != x[:, 0]
 
-    change, lowest = np.zeros((cores, BANDS)), np.full(cores, np.inf)
-    best_turns, best_slow = np.zeros((2, cores, TURNS + 1))
-    for nudge in NUDGES:
-        changes = change[:, None] + nudge * SPREAD * np.vstack([np.zeros(BANDS), np.eye(BANDS), -np.eye(BANDS)])
-        drifts = (expected[:, None] + changes.repeat(TURNS // BANDS, axis=-1)).clip(-1, 1)
-        turns = _turning_points(drifts, x[:, :1], amplitude)
-        turns = np.concatenate([turns, np.broadcast_to(x[:, :1, None], turns[:, :1].shape)], axis=1)
+    lowest, (best_turns, best_slow) = np.full(cores, np.inf), np.zeros((2, cores, TURNS + 1))
+
+    def tried(turns: np.ndarray, slow: np.ndarray, surprise: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """The misses after each of these pasts, and their variance. The likeliest past so far is kept."""
         copies.state = start
         copies.run(turns.reshape(-1, TURNS + 1), slow.reshape(-1, TURNS + 1), outputs=[])
         response = copies.run(x_all, dt_all, outputs=[spec.response.name]).values[spec.response.name]
         misses = (response.reshape(cores, CANDIDATES, -1) - y[:, None, 1:]) * weight
         variance = np.square(misses).sum(-1) + 1e-20
-        cost = EVIDENCE * np.log(variance) + np.pad(np.square(changes / SPREAD).sum(-1), ((0, 0), (0, 1)))
+        cost = EVIDENCE * np.log(variance) + surprise
         for i, chosen in enumerate(cost.argmin(axis=1)):
             if cost[i, chosen] < lowest[i]:
                 lowest[i], best_turns[i], best_slow[i] = cost[i, chosen], turns[i, chosen], slow[i, chosen]
+        return misses, variance
+
+    held, change = np.broadcast_to(x[:, :1, None], slow.shape), np.zeros((cores, BANDS))
+    for nudge in NUDGES:
+        changes = change[:, None] + nudge * SPREAD * np.vstack([np.zeros(BANDS), np.eye(BANDS), -np.eye(BANDS)])
+        drifts = (expected[:, None] + changes.repeat(TURNS // BANDS, axis=-1)).clip(-1, 1)
+        turns = np.concatenate([_turning_points(drifts, x[:, :1], amplitude), held[:, :1]], axis=1)
+        misses, variance = tried(turns, slow, np.pad(np.square(changes / SPREAD).sum(-1), ((0, 0), (0, 1))))
+        for i in range(cores):
             change[i] = _improved(change[i], nudge, misses[i, :-1] * np.sqrt(EVIDENCE / variance[i, 0]))
+
+    # Out to a peak and back to the first sample: first on a coarse grid, then between the best peak's neighbours.
+    turns, slow = held.copy(), np.broadcast_to(spec.slow_step * (np.arange(TURNS + 1) < 2), slow.shape)
+    turns[..., 0] = spec.drive.nominal * EXCURSIONS
+    best = EXCURSIONS[tried(turns, slow, EXCURSION_COST)[1].argmin(axis=1), None]
+    turns[..., 0] = spec.drive.nominal * best * (EXCURSIONS[1] / EXCURSIONS[0]) ** np.linspace(-1, 1, CANDIDATES)
+    tried(turns, slow, EXCURSION_COST)
     return best_turns, best_slow
 
 

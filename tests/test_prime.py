@@ -37,6 +37,16 @@ def test_a_primed_core_continues_the_record(name, size, bound):
     assert miss() < min(0.1 * unprimed, bound * np.ptp(y))
 
 
+@pytest.mark.parametrize("peak", [0.4, -0.25])
+def test_the_remanence_of_a_wide_excursion_is_found(peak):
+    measured, core = hystfmu.load("dynamic:N87"), hystfmu.load("dynamic:N87")
+    measured.step(peak, 1.0)
+    B = 0.03 * np.sin(np.arange(400) / 15)
+    H = measured.run(B, 1e-7).H
+    core.prime(B=B[100:300], H=H[100:300], dt=1e-7)
+    assert np.abs(core.run(B[300:], 1e-7).H - H[300:]).max() < 0.02 * np.ptp(H[300:])
+
+
 def test_a_stretch_from_rest_is_replayed_exactly():
     core, H = hystfmu.load("energy:NO20"), 80 * np.sin(np.linspace(0, 9, 200))
     B = core.run(H, 1e-4).B
