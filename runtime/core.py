@@ -59,7 +59,7 @@ def load(
 class Core:
     """Every output, input and parameter is an attribute. A call that raises leaves the core as it was.
 
-    One core must not be used from two threads at once.
+    Calls from several threads take turns.
     """
 
     source: ModelFile | Network
@@ -198,7 +198,8 @@ class Core:
             raise InputError(f"this state is of the drive {state.drive}, not {self.drive}: use adopt to carry it over")
         if is_of_earlier_release(state, self.layout.digest):
             state = migrated(state, self)
-        self._engine.write(state.records(self.layout, self._engine.cores, saved_slots(self.layout)))
+        with self._engine.lock:
+            self._engine.write(state.records(self.layout, self._engine.cores, saved_slots(self.layout)))
 
     def adopt(self, state: State) -> None:
         """Take over the material's memory from a core of the same model under any drive. The losses start at zero."""
@@ -212,8 +213,9 @@ class Core:
             if currents is not None:
                 state = replace(state, values=state.values | {"i": currents, "i_applied": currents})
             memory += [self._outputs[name] for name in ("H", "B", "i", "force") if name in self._outputs]
-        self._engine.write(state.records(self.layout, self._engine.cores, memory))
-        self._advance("adopt", 1, [(self.layout["dt"], 0.0)], [], commit=True)
+        with self._engine.lock:
+            self._engine.write(state.records(self.layout, self._engine.cores, memory))
+            self._advance("adopt", 1, [(self.layout["dt"], 0.0)], [], commit=True)
 
     def prime(self, B: Any, H: Any, dt: Any) -> None:
         """Set the memory from a measured stretch of B and H, so that the core stands at its end."""
@@ -344,19 +346,31 @@ class Core:
         if self._by_core:
             fed = {slot.name for slot, _ in feeds}
             all_feeds = feeds + [(self.layout[k], rows[:, None]) for k, rows in self._by_core.items() if k not in fed]
-        fault = self._engine.advance(graph, steps, all_feeds, outputs, commit)
-        if fault and OUTSIDE in self.layout.faults[fault.code - 1]:
-            if commit:  # a trial step is no reason to warn
-                message = f"{self.source.name}: {self.layout.faults[fault.code - 1]}"
-                warnings.warn(message, OutOfRangeWarning, stacklevel=depth)
-            switch = self.layout[STOP_OUTSIDE].offset
-            self._engine.u[switch] = 0
+        engine = self._engine
+        with engine.lock:
             try:
-                fault = self._engine.advance(graph, steps, all_feeds, outputs, commit)
+                engine.is_busy.value = True
+                fault = engine.advance(graph, steps, all_feeds, outputs, commit)
+                if fault and OUTSIDE in self.layout.faults[fault.code - 1]:
+                    if commit:  # a trial step is no reason to warn
+                        message = f"{self.source.name}: {self.layout.faults[fault.code - 1]}"
+                        warnings.warn(message, OutOfRangeWarning, stacklevel=depth)
+                    fault = self._advance_outside(graph, steps, all_feeds, outputs, commit)
             finally:
-                self._engine.u[switch] = not commit
+                engine.is_busy.value = False
         if fault:
             raise InputError(self._message(fault, steps, feeds if graph == "step" else []))
+
+    def _advance_outside(
+        self, graph: str, steps: int, feeds: Bindings, outputs: Bindings, commit: bool
+    ) -> Fault | None:
+        """Run a graph without stopping where the data end. Once that is committed, the core never stops there again."""
+        switch = self.layout[STOP_OUTSIDE].offset
+        self._engine.u[switch] = 0
+        try:
+            return self._engine.advance(graph, steps, feeds, outputs, commit)
+        finally:
+            self._engine.u[switch] = not commit
 
     def _message(self, fault: Fault, steps: int, feeds: Bindings) -> str:
         places = [f"core {fault.core}"] if self.batch else []

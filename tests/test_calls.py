@@ -108,6 +108,24 @@ def test_a_shortcut_outlives_its_core():
     assert step(80.0, 1e-3) == expected
 
 
+def test_threads_that_share_a_core_take_turns():
+    shared, alone = hystfmu.load(STEEL), hystfmu.load(STEEL)
+    loops = np.tile([100.0, -100.0], 20_000)  # each call ends where it began, so their order does not matter
+    for core in (shared, alone):
+        core.run(loops[:4], 1e-3)
+
+    def run_and_hold(core):
+        core.run(loops, 1e-3, outputs=[])
+        for _ in range(1000):
+            core.step(-100.0, 1e-3)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(run_and_hold, [shared] * 9))
+    for _ in range(9):
+        run_and_hold(alone)
+    assert shared.w_loss == alone.w_loss
+
+
 def test_the_engine_refuses_arrays_that_do_not_fit():
     engine = hystfmu.load(STEEL, batch=4)._engine
     H, B, last = engine.layout["H"], engine.layout["B"], engine.layout.s[-1]

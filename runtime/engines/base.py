@@ -1,5 +1,7 @@
 """What a `Core` asks of an engine: to run a program's graphs on records that the engine keeps."""
 
+import ctypes
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,7 +69,8 @@ class Fault:
 class Engine(ABC):
     """Keeps the records of some cores, and runs one program on them.
 
-    `u` is the row that all cores share. Feeds override slots of it, by core and by step.
+    `u` is the row that all cores share. Feeds override slots of it, by core and by step. A caller holds `lock`
+    while it changes the records, and sets `is_busy` around `advance`: a shortcut takes no lock, and looks at that.
     """
 
     def __init__(self, layout: Layout, cores: int) -> None:
@@ -76,6 +79,7 @@ class Engine(ABC):
             raise InputError(f"a batch of this model holds at most {most} cores ({MAX_RECORD_BYTES >> 30} GB of state)")
         self.layout, self.cores = layout, cores
         self.u = np.array(layout.u_start)
+        self.lock, self.is_busy = threading.RLock(), ctypes.c_bool()
 
     def borrow(self, array: Any) -> Any:
         """A float64 torch or CuPy array of (cores, steps, width) on the engine's device, as a feed."""

@@ -112,7 +112,7 @@ class NativeEngine(Engine):
         layout, arrays = self.layout, (self.u, self._records, self._next)
         slots = [layout[name] for name in (layout.drive, layout.response, "slope")]
         places = [number for slot in slots for number in (slot.offset, slot.port.size)]
-        addresses = [each.ctypes.data for each in arrays]
-        single = struct.pack("4P7q", self._graphs["step"], *addresses, layout.s_width, *places)
+        addresses = [each.ctypes.data for each in arrays] + [ctypes.addressof(self.is_busy)]
+        single = struct.pack("5P7q", self._graphs["step"], *addresses, layout.s_width, *places)
         copies = [self._next[0, slot.columns].reshape(layout.shape(slot)).copy for slot in slots[1:]]
-        return move_function((single, general, *copies, arrays), commit)
+        return move_function((single, general, *copies, arrays, self.is_busy), commit)

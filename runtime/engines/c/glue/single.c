@@ -3,6 +3,7 @@
 typedef struct {
   hyst_graph *graph;
   double *u, *record, *next;
+  const char *is_busy;
   int64_t s_width, drive, drive_size, response, response_size, slope, slope_size;
 } single;
 
@@ -49,10 +50,11 @@ static object *result(object *self, int copy, double first, int64_t size, int ba
   return size <= bare ? PyFloat_FromDouble(first) : PyObject_CallNoArgs(PyTuple_GetItem(self, copy));
 }
 
-/* The general method gets every call that is not plain numbers, and repeats a faulty step to raise its error. */
+/* The general method gets every call that is not plain numbers or must wait for another thread's. It also repeats a
+ * faulty step, to raise its error. */
 HYST_INLINE object *move(object *self, object *const *args, ptrdiff_t count, object *names, const int commit) {
   const single *core = (const single *)PyBytes_AsString(PyTuple_GetItem(self, SINGLE));
-  if (has_two_arguments(count, names) && read_real(args[1], core->u)) {
+  if (!*core->is_busy && has_two_arguments(count, names) && read_real(args[1], core->u)) {
     const int bare = core->drive_size <= 1 && read_real(args[0], core->u + core->drive);
     if (bare || (core->drive_size && read_vector(args[0], core->u + core->drive, core->drive_size))) {
       core->graph(core->u, core->record, core->next);
