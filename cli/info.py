@@ -22,7 +22,6 @@ def execute(args: argparse.Namespace) -> None:
         exports += ["Model Exchange FMU", *(["Modelica"] if spec.magnetic else [])]
     if spec.has_differential_form and spec.magnetic:
         exports.append("SPICE")
-    exports.append("C")
     sections = {
         "Family": [spec.family],
         "Material": [card.material],

@@ -46,6 +46,8 @@ def test_info_shows_a_complete_card(name, capsys):
     assert read_model(name).card.material == name.partition(":")[2]
     for title in ("Data", "Credit", "Valid ranges", "Errors", "Notes"):
         assert re.search(rf"^  {title} +\S", printed, re.MULTILINE), title
+    exports = re.search(r"^  Exports +(.*)", printed, re.MULTILINE)[1].split(", ")
+    assert exports.count("C") == 1
     assert not re.search(r" to \S+ $", printed, re.MULTILINE), "a range lacks its unit"
 
 
