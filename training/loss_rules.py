@@ -81,7 +81,7 @@ def _physics_leads(bench: LossBench) -> tuple[bool, str]:
     curie = cell.spec.saturation[-1][0]
     small, warmer = 0.5 * bench.saturation(curie), np.linspace(max(bench.hot, min(115.0, curie)), curie, 12)
     by_heat = _largest_fall(bench.energy(small * bench.shapes[:, None], f, warmer))
-    air = load(cell, "H", warn=False, T_degC=curie + 100).step(1000.0, cell.spec.settle) / (1000 * MU0)
+    air = 1000 / load(cell, "B", warn=False, T_degC=curie + 100).step(1000 * MU0, cell.spec.settle)
     highest = max(J_s for _, J_s in cell.spec.saturation)
     holds = max(by_amplitude, by_heat) <= bench.slack and abs(air - 1) <= 0.01 and highest <= COBALT_IRON
     return holds, (
