@@ -13,7 +13,9 @@ from hystfmu.training.family import FitOptions
 
 INPUTS, WIDTH, MODELS, TEST_SHARE = 500, 32, 10_000, 0.05
 NEAREST = 4
-BATCH, STEPS, ROUNDS, LEARNING_RATE = 250, 40_000, 40, 0.015
+BATCH, ROUNDS, LEARNING_RATE = 250, 40, 0.015
+# Where the anhysteretic curve is unknown the networks only give BFGS a start, and that needs far fewer steps.
+STEPS, STEPS_FOR_A_START = 40_000, 5000
 
 
 class Identifier(torch.nn.Module):
@@ -71,11 +73,12 @@ def train_identifier(search: DensitySearch, options: FitOptions) -> tuple[Identi
     def unseen_error() -> float:
         return (networks(inputs[trained_on:]) - targets[trained_on:]).square().mean().sqrt().item()
 
+    steps = math.ceil(STEPS * options.effort) + 10
     descend(
         "networks",
         [Group(networks.parameters(), LEARNING_RATE, soap=False, betas=(0.9, 0.99))],
         cost,
-        math.ceil(STEPS * options.effort) + 10,
+        min(steps, STEPS_FOR_A_START) if search.known is None else steps,
         options,
         schedule=cosine_decay(warm_share=0.2, first=0.04),
         error=unseen_error,
