@@ -94,6 +94,22 @@ def test_the_class_comes_from_the_option_or_from_clear_evidence(name, source, op
     assert f"The class is {name}" in note if name else "--class" in note
 
 
+@pytest.mark.filterwarnings("ignore::hystfmu.OutOfRangeWarning")
+@pytest.mark.parametrize("material", ["MS60", "KoolMuHf26", "MPP125", "FT-3M", "1K107"])
+def test_three_losses_of_a_powder_or_a_tape_never_pass_for_a_ferrites(material):
+    random = np.random.default_rng(0)
+    f, peak = np.exp(random.uniform(np.log([1e4, 0.01]), np.log([5e5, 0.3]), (300, 2))).T
+    P = core_loss(material, peak[:, None] * SINE, f, 25) * random.normal(1, 0.03, len(f))
+    for points in np.column_stack([f, peak, P]).reshape(-1, 3, 3):
+        assert not classify(read(loss_points=points.tolist()))[0].name
+
+
+@pytest.mark.parametrize("family", ["dynamic", "loss"])
+def test_a_few_losses_of_no_clear_class_are_an_error_that_asks_for_it(family, tmp_path):
+    with pytest.raises(InputError, match="Give --class"):
+        fit(family, output=tmp_path / "m.onnx", loss_points=[(2e4, 0.1, 3e4), (2e4, 0.11, 3.7e4), (2.2e4, 0.1, 3.3e4)])
+
+
 @pytest.mark.parametrize(("H_peak", "name"), [(150, ""), (1500, "non-oriented steel")])
 def test_a_steels_loop_is_too_wide_for_a_tape(H_peak, name):
     assert classify(steel_loop(H_peak))[0].name == name

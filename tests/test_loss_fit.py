@@ -22,8 +22,10 @@ def table(B, f, T_degC, P, H_dc=0.0):
     return Periods(B, *columns, is_test=np.zeros(len(B), bool), ideal=True)
 
 
-def fit(rows, effort=0.1, **options):
-    return FAMILY.fit(Measurements(periods=(rows,)), FitOptions(effort=effort, **options))
+def fit(rows, effort=0.1, material_class=None, **options):
+    return FAMILY.fit(
+        Measurements(periods=(rows,), material_class=material_class), FitOptions(effort=effort, **options)
+    )
 
 
 @torch.no_grad()
@@ -63,7 +65,7 @@ def test_a_steel_table_gives_a_model_of_its_own(steel):
 def test_datasheet_points_borrow_the_rest_from_the_ferrites():
     B, f, T_degC = np.array([[0.2], [0.2], [0.1], [0.05]]) * sine(), [5e4, 1e5, 3e5, 1e5], [90, 90, 90, 25]
     P = 1.3 * core_loss("3C94", B, f, T_degC)
-    fitted = fit(table(B, f, T_degC, P), effort=0.2)
+    fitted = fit(table(B, f, T_degC, P), effort=0.2, material_class="mnzn")
     assert "shipped ferrites" in fitted.notes[0]
     np.testing.assert_allclose(predict(fitted.model, B, f, T_degC), P, rtol=0.05)
     other = 0.1 * triangle(0.2)

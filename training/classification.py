@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hystfmu.errors import InputError
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training import classes
 from hystfmu.training.classes import CLASSES, UNKNOWN, MaterialClass
@@ -14,29 +15,14 @@ from hystfmu.training.figures import interpolated
 MOST_FERRITE_LOSS = 3e5
 # The loss of a tape rises faster than this power of the frequency, and more slowly than this power of B.
 TAPE_ALPHA, TAPE_BETA = 1.45, 2.12
-
-
-class _SteinmetzFit(NamedTuple):
-    """One Steinmetz law, with a level for each temperature.
-
-    Attributes:
-        least: the lowest of the levels, in W/m³ at 100 kHz and 0.1 T.
-        alpha, beta: the exponents of the frequency and of the amplitude.
-        warming: the level of the hottest rows over that of the coldest.
-        frequency: the median of the rows, in Hz.
-    """
-
-    least: float = np.nan
-    alpha: float = np.nan
-    beta: float = np.nan
-    warming: float = np.nan
-    frequency: float = np.nan
-
-    @property
-    def is_of_mnzn(self) -> bool:
-        """Ferrites of high permeability have a tape's exponents, but they lose more as they warm, and a tape less."""
-        unlike_tape = self.alpha < TAPE_ALPHA or self.beta > TAPE_BETA or self.warming > 1.2
-        return self.least < MOST_FERRITE_LOSS and unlike_tape and 2e4 <= self.frequency <= 1e6
+# Over all classes those two exponents lie about values that speak for none, with this standard deviation.
+USUAL_EXPONENTS, EXPONENT_SPREAD = np.array([1.5, 2.0]), 0.5
+# The share by which losses scatter about one Steinmetz law.
+LAW_SCATTER = 0.05
+# A trait is clear if it holds by so many standard deviations.
+CLEAR = 2.0
+# Fewer losses than this, with no other data, leave most of a model to its class.
+FEWEST_LOSSES = 6
 
 
 class _Traits(NamedTuple):
@@ -82,22 +68,42 @@ def _permeability(data: Measurements, sheet: Datasheet, H: Array, B: Array) -> f
     return float(np.quantile(B / (MU0 * H), 0.7)) if len(H) else np.nan
 
 
-def _steinmetz_fit(data: Measurements) -> _SteinmetzFit:
+def _telling_losses(data: Measurements) -> Array:
+    """The frequency, swing, loss and temperature of the rows with the least bias and the lower frequencies.
+
+    A bias raises the loss, and at megahertz every class has the exponent 2.
+    """
     tables = [[x.f, np.ptp(x.B, axis=1), x.P, np.nan_to_num(x.T_degC, nan=ROOM_DEGC), x.H_dc] for x in data.periods]
     columns = np.concatenate([np.zeros((5, 0)), *tables], axis=1)
     columns = columns[:, (columns[:3] > 0).all(axis=0) & np.isfinite(columns).all(axis=0)]
-    if not columns.size:
-        return _SteinmetzFit()
-    # A bias raises the loss, and at megahertz every class has the exponent 2. So the rows with least of both tell most.
-    columns = columns[:, np.abs(columns[4]) <= np.quantile(np.abs(columns[4]), 0.2)]
-    f, swing, P, T, _ = columns[:, columns[0] <= max(5e5, np.quantile(columns[0], 0.3))]
+    if columns.size:
+        bias = np.abs(columns[4])
+        columns = columns[:, bias <= np.quantile(bias, 0.2)]
+        columns = columns[:, columns[0] <= max(5e5, np.quantile(columns[0], 0.3))]
+    return columns[:4]
+
+
+def _loses_like_mnzn(data: Measurements) -> bool:
+    """Whether one Steinmetz law, with a level for each temperature, is clearly neither a powder's nor a tape's."""
+    f, swing, P, T = _telling_losses(data)
+    if not len(f) or not 2e4 <= np.median(f) <= 1e6:
+        return False
     groups = np.unique(np.round(T / 10), return_inverse=True)[1]
-    terms = np.column_stack([np.log(f / 1e5), np.log(swing / 0.2), np.eye(groups.max() + 1)[groups]])
-    # Exponents that the rows leave open stay at values that speak for no class.
-    weight, neutral = 0.1, np.array([1.5, 2.0])
-    terms = np.vstack([terms, weight * np.eye(2, terms.shape[1])])
-    alpha, beta, *levels = np.linalg.lstsq(terms, np.append(np.log(P), weight * neutral))[0]
-    return _SteinmetzFit(np.exp(min(levels)), alpha, beta, np.exp(levels[-1] - levels[0]), float(np.median(f)))
+    terms = np.column_stack([np.log(f / 1e5), np.log(swing / 0.2), np.eye(groups.max() + 1)[groups]]) / LAW_SCATTER
+    unknowns = np.eye(terms.shape[1])
+    alpha, beta, *log_levels = unknowns
+    terms = np.vstack([terms, unknowns[:2] / EXPONENT_SPREAD])
+    covariance = np.linalg.inv(terms.T @ terms)
+    law = covariance @ terms.T @ np.append(np.log(P) / LAW_SCATTER, USUAL_EXPONENTS / EXPONENT_SPREAD)
+
+    def at_most(weights: Array) -> float:
+        """The most that this weighted sum of the unknowns can well be."""
+        return float(weights @ law + CLEAR * np.sqrt(weights @ covariance @ weights))
+
+    unlike_powder = min(map(at_most, log_levels)) < np.log(MOST_FERRITE_LOSS)
+    # Ferrites of high permeability have a tape's exponents, but they lose more as they warm, and a tape less.
+    warms = -at_most(log_levels[0] - log_levels[-1]) > np.log(1.2)
+    return unlike_powder and (at_most(alpha) < TAPE_ALPHA or -at_most(-beta) > TAPE_BETA or warms)
 
 
 def _loop_width(data: Measurements) -> float:
@@ -138,7 +144,7 @@ def _evident(data: Measurements) -> tuple[MaterialClass, str]:
             600 <= mu < 1200 and saturated and flux > 0.44
         ):
             return classes.MNZN, "its permeability and low flux density"
-        if not mu < 600 and not mu >= 20_000 and _steinmetz_fit(data).is_of_mnzn:
+        if not mu < 600 and not mu >= 20_000 and _loses_like_mnzn(data):
             return classes.MNZN, "its low loss, and how that changes from row to row"
     if saturated and mu >= 15_000 and 1.1 <= flux <= 1.3 and not slow and not too_hard_for_tape:
         return classes.NANOCRYSTALLINE, "its high permeability and its saturation"
@@ -168,3 +174,14 @@ def classify(data: Measurements, of_start: str = "") -> tuple[MaterialClass, tup
     if kind is UNKNOWN:
         return kind, ("The data do not show the material's class, so no class lent its trends. Give it with --class.",)
     return kind, (f"The class is {kind.name}, {why}.",)
+
+
+def check_class_is_known(data: Measurements) -> None:
+    """Refuse a few losses with no class and nothing else: a ferrite, a powder and a tape could all have them."""
+    count = sum(map(len, data.periods))
+    has_more = data.datasheet or data.curves or len(_fields(data)[0])
+    if 0 < count < FEWEST_LOSSES and not (data.material_class or has_more):
+        raise InputError(
+            f"so few losses do not show the material's class. Give --class, one of {', '.join(CLASSES)}, "
+            "or add --mu-initial and --B-sat"
+        )

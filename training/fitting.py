@@ -20,7 +20,7 @@ from hystfmu.files import StrPath, check_writable, replacing
 from hystfmu.modelfile import read_model, write_card
 from hystfmu.spec import Card
 from hystfmu.training.classes import class_key
-from hystfmu.training.classification import classify
+from hystfmu.training.classification import check_class_is_known, classify
 from hystfmu.training.data import Measurements
 from hystfmu.training.evaluation import compare
 from hystfmu.training.holdout import SHARE, Holdout, hold_out
@@ -96,6 +96,8 @@ def fit(
         raise InputError("there is nothing to fit: name a data file, or give datasheet values such as --B-sat")
     kind, class_notes = classify(measurements, read_model(start).card.material_class if start else "")
     measurements = replace(measurements, material_class=class_key(kind.name) if kind.name else None)
+    if not start:
+        check_class_is_known(measurements)
     parts = hold_out(measurements, holdout, seed)
     if not parts.train:
         raise InputError("all of the data is marked is_test: add rows to train on")
