@@ -1,6 +1,5 @@
 """A core's saved state. Values go by name, so that a state outlives changes to the layout."""
 
-import zipfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +72,8 @@ class State:
 
     @classmethod
     def load(cls, path: StrPath) -> "State":
+        import zipfile  # here, since it would slow every `hystfmu.load`
+
         try:
             with np.load(path, allow_pickle=False) as archive:
                 version = int(archive[".format"])

@@ -109,7 +109,10 @@ def test_checkers_find_every_module_through_the_links():
     ("program", "heavy"),
     [
         ("from hystfmu.cli import main\nwith contextlib.suppress(SystemExit): main(['--help'])", {"numpy"}),
-        ("import hystfmu; hystfmu.load('energy:NO20').step(1.0, 1.0)", {"onnx", "onnxruntime", "scipy", "pandas"}),
+        (
+            "import hystfmu; hystfmu.load('energy:NO20').step(1.0, 1.0)",
+            {"onnx", "onnxruntime", "scipy", "pandas", "subprocess", "tomllib"},
+        ),
     ],
 )
 def test_quick_starts_import_nothing_heavy(program, heavy):

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, fields
 from numbers import Integral, Real
@@ -60,6 +59,8 @@ def as_table(network: Network, material_name: Callable[[ModelFile], str]) -> dic
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib  # here, since it would slow every `load`
+
     if not path.is_file():
         raise InputError("there is no such file")
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -1,7 +1,6 @@
 """Compile C with the compiler in the `ziglang` package, so that users need none of their own."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +22,8 @@ def compile_library(
     sources: Iterable[StrPath], output: StrPath, target: str | None = None, flags: Iterable[str] = ()
 ) -> None:
     """Build a shared library for a zig target triple, or for this machine's system, at its baseline CPU."""
+    import subprocess  # here, since a `load` that finds its library in the cache needs none
+
     command = [sys.executable, "-P", "-m", "ziglang", "cc", *(["-target", target] if target else ["-mcpu=baseline"])]
     command += [*FLAGS, *_SHARED, "-I", str(INCLUDE), *flags, *(str(Path(each).resolve()) for each in sources)]
     command += ["-o", str(Path(output).resolve())]
