@@ -26,7 +26,7 @@ from hystfmu.shipped import name_key, shipped_models
 from hystfmu.spec import TEMPERATURE
 from hystfmu.training.data_options import DataOptions, flag
 from hystfmu.training.readers import read_record
-from hystfmu.training.readers.table import check_told
+from hystfmu.training.readers.table import check_option_keys
 
 _POSITIVE = ("R_thermal", "turns", "area", "length", "inductance", "AL")
 
@@ -42,7 +42,7 @@ def run_job(args: argparse.Namespace) -> None:
     told = DataOptions(v=args.v, i=currents[0] if currents else None, **data_options(args))
     table = read_record(Path(args.input), told)
     waveform = read_waveform(table, args.B, currents, len(turns))
-    check_told([table])
+    check_option_keys([table])
     record = _record(waveform, turns, told.sense_turns, options.pop("resistance", 0.0))
     winding = _winding(models[0], record, turns, options)
     if args.R_thermal and not winding:

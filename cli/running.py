@@ -23,7 +23,7 @@ from hystfmu.training.readers.containers import is_text
 from hystfmu.training.readers.curves import evenly_timed
 from hystfmu.training.readers.listing import is_listing
 from hystfmu.training.readers.reshaping import with_one_time
-from hystfmu.training.readers.table import Column, Table, check_told
+from hystfmu.training.readers.table import Column, Table, check_option_keys
 from hystfmu.training.readers.text import text_blocks
 
 _STEPS_AT_ONCE = 250_000
@@ -60,7 +60,7 @@ def run_table(
     blocks = _blocks(path, options)
     first = next(blocks)
     first.check_chosen()
-    check_told([first])
+    check_option_keys([first])
     given = load_options.pop("drive", None)
     core = load(file, given if isinstance(file, Network) else given or _infer_drive(first, file.spec), **load_options)
     drive = core.drive

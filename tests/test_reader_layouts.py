@@ -76,6 +76,14 @@ ENDS_EARLY = [0.5, 1.0, ""]
         ("Loss in W/kg\n,Frequency (Hz),\nB (T),50,400", (PEAKS, FIFTY, FOUR_HUNDRED)),
         ("T,W/kg at 50 Hz,VA/kg at 50 Hz,W/kg at 400 Hz", (PEAKS, FIFTY, 3 * FIFTY, [2, 8, "-"])),
         (",50 Hz,400 Hz\nB (T),P (W/kg),P (W/kg)", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("Frequency (Hz),50,400\nB (T),P (W/kg),P (W/kg)", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("Frequency,50 Hz,400 Hz\nB,P,P\nT,W/kg,W/kg", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("f (Hz),50,f (Hz),400\nB (T),P (W/kg),B (T),P (W/kg)", (PEAKS, FIFTY, ENDS_EARLY, FOUR_HUNDRED)),
+        ("Loss in W/kg\nB (T) \\ f (Hz),50,400", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("B [T],P50Hz [W/kg],Ps-400Hz [W/kg]", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("Peak induction [T],Verlust bei 50 Hz in W/kg,Verlust bei 400 Hz in W/kg", (PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("B [T],H 50 Hz [A/m],P 50 Hz [W/kg],P 400 Hz [W/kg]", (PEAKS, 99 * PEAKS, FIFTY, FOUR_HUNDRED)),
+        ("B [T],P 50 Hz [W/kg],P 50 Hz [W/lb],P 400 Hz [W/kg]", (PEAKS, FIFTY, 0.4536 * FIFTY, FOUR_HUNDRED)),
     ],
 )
 def test_tables_side_by_side_and_conditions_in_a_row_of_their_own(saved, headings, columns):
@@ -224,3 +232,98 @@ def test_a_burst_counts_from_where_it_has_settled_and_samples_may_be_counted(sav
 def test_a_magnetometers_moments_are_refused_with_the_cause(saved, name):
     with pytest.raises(InputError, match="volume"):
         read(saved("Segment,Initial,Final\n1,100,-100\n\n" + rows(H, B), name))
+
+
+LOW, HIGH = rows(PEAKS, FIFTY), rows(PEAKS, 20 * FIFTY)
+LAYOUTS = {
+    "on its side": "Loss in W/kg\nB (T),0.5,1,1.5\n50 Hz,0.25,1,2.25\n1 kHz,5,20,45\n",
+    "conditions in the headings of blocks": f"B (T),50 Hz (W/kg)\n{LOW}\nB (T),1.000 Hz (W/kg)\n{HIGH}",
+    "captions between spaces": f"At 50 Hz and 25 °C\nB[T],P[W/kg]\n{LOW}At 1 000 Hz and 25 °C\n{HIGH}".replace(
+        ",", " "
+    ),
+    "captions in cells": f"Loss,50 Hz\nB (T),P (W/kg)\n{LOW}Frequency 1 kHz,Temperature 25 °C\n{HIGH}",
+    "merged cells": "f [Hz],B [T],P [W/kg]\n50,0.5,0.25\n,1,1\n,1.5,2.25\n1000,0.5,5\n,1,20\n,1.5,45\n",
+    "units in cells": "f,B [T],PFe [W/kg]\n"
+    + rows(["50 Hz"] * 3, PEAKS, FIFTY)
+    + rows(["1 kHz"] * 3, PEAKS, 20 * FIFTY),
+    "peak to peak, by the cycle": "f,B (T p-p),Loss (mJ/kg)\n"
+    + rows(np.repeat([50, 1e3], 3), [1, 2, 3] * 2, [5, 20, 45] * 2),
+    "each unit": "f,B [T],B [kG],P [W/kg]\n"
+    + rows(np.repeat([50, 1e3], 3), [*PEAKS] * 2, [5, 10, 15] * 2, np.r_[FIFTY, 20 * FIFTY]),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_more_layouts_of_the_same_losses(saved, name, separator):
+    found = read(saved(LAYOUTS[name].replace(",", separator)), density=7650)
+    np.testing.assert_allclose(losses(found), np.vstack([law(50), law(1e3)]))
+
+
+def test_a_block_for_each_amplitude_in_whole_numbers(saved):
+    found = read(saved("50 mT\nf [kHz],Pv [kW/m3]\n100,10\n200,30\nB = 100 mT\n100,60\n200,170\n"))
+    np.testing.assert_allclose(losses(found), [[1e5, 0.05, 1e4], [2e5, 0.05, 3e4], [1e5, 0.1, 6e4], [2e5, 0.1, 17e4]])
+
+
+@pytest.mark.parametrize("title", ["PC95 at 100℃", "Measured at 100 ºC", "Measured at 212 °F"])
+def test_a_titles_temperature_and_density_in_other_units(saved, title):
+    (found,) = read(saved(f"{title}\nDensity (g/cm3),7.65\nB [T],P 50 Hz [W/kg]\n{LOW}")).periods
+    np.testing.assert_allclose([found.T_degC, found.P], [[100] * 3, 7650 * FIFTY])
+
+
+def test_headings_that_are_bare_numbers_are_refused_with_the_cause(saved):
+    with pytest.raises(InputError, match="as in 50 Hz"):
+        read(saved("B (T),50,400\n" + rows(PEAKS, FIFTY, 8 * FIFTY)), density=7650)
+
+
+RISING, FALLING = rows(WHOLE, square(WHOLE - 15)), rows(WHOLE[::-1], square(WHOLE[::-1] + 15))
+BOTH = rows(WHOLE, square(WHOLE + 15), WHOLE, square(WHOLE - 15))
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (f"Ascending\nH,B\n{RISING}\nDescending\nH,B\n{FALLING}", {}),
+        (f"H,B\nlower\n{RISING}upper\n{FALLING}", {}),
+        (f"H,B,H,B\n{BOTH}", {}),
+        (f"upper,,lower,\nX,Y,X,Y\n{BOTH}", {"x": "X", "y": "Y", "unit": {"x": "A/m", "y": "T"}}),
+        ("H,B,branch\n" + FALLING.replace("\n", ",1\n") + RISING.replace("\n", ",2\n"), {}),
+        ("H,B\n" + rows(WHOLE, square(WHOLE + 15)), {}),
+    ],
+    ids=["blocks", "captions", "side by side", "digitiser", "numbered", "one alone"],
+)
+def test_branches_make_one_loop_however_they_are_listed(saved, text, options):
+    (curve,) = read(saved(text), **options).curves
+    assert curve.kind == "loop" and loop_area(curve.x, curve.y) == pytest.approx(30, rel=0.002)
+
+
+FIELDS = np.geomspace(30, 5000, 10)
+FLUXES = 1.6 * np.tanh(FIELDS / 90) + 1e-5 * FIELDS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "B [T],H [A/m]\n" + rows(FLUXES, FIELDS),
+        "H,B\n" + rows(FIELDS[::-1], FLUXES[::-1]),
+        rows(["H (A/m)", "B (T)"], *zip(FIELDS, FLUXES, strict=True)),
+        "B [T],H 50 Hz [A/m],H 400 Hz [A/m]\n" + rows(FLUXES, FIELDS, 1.2 * FIELDS),
+        "H,B,B,P 50 Hz [W/m3]\n" + rows(FIELDS, FLUXES, [*PEAKS, *[""] * 7], [*7650 * FIFTY, *[""] * 7]),
+    ],
+    ids=["plain", "falling", "on its side", "for each frequency", "beside losses"],
+)
+def test_a_makers_curve_need_not_start_at_the_origin(saved, text):
+    curve = read(saved(text)).curves[0]
+    assert curve.kind == "commutation"
+    np.testing.assert_allclose([curve.x, curve.y], [FIELDS, FLUXES])
+
+
+def test_sheets_without_headings_are_known_by_their_shape_or_their_frequency(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, columns in ((book.active, (FLUXES, FIELDS)), (book.create_sheet("50 Hz"), (PEAKS, FIFTY))):
+        for row in zip(*columns, strict=True):
+            sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    found = read(tmp_path / "book.xlsx", unit={"P": "W/kg"}, density=7650)
+    np.testing.assert_allclose(found.curves[0].x, FIELDS)
+    np.testing.assert_allclose(losses(found), law(50))

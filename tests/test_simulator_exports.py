@@ -49,6 +49,10 @@ EXPORTS = {
         as_text("time v(x1.p) v(x1.i2)", TIME, V, I, separator=" "),
         {"v": "V(X1.p)", "i": "v(x1.i2)"},
     ),
+    "node_named_like_a_unit.txt": (as_text("time\tV(mv)\tI(L1)", TIME, V, I, separator="\t"), {}),
+    "power.txt": (as_text("time\tV(a)*I(L1)\tV(a)\tI(L1)", TIME, V * I, V, I, separator="\t"), {}),
+    "closing_line.prn": (as_text("TIME V(A) I(L1)", TIME, V, I, separator=" ") + b"End of the Simulation\n", {}),
+    "arrays.csv": (as_text('"time","w.v[1]","w.i[1]","w.i[2]"', TIME, V, I, 0 * I), {"v": "w.v[1]", "i": "w.i[1]"}),
     "steps.txt": (b"time\tV(n001)\tI(L1)\n" + b"".join(STEPS), {"where": {"run": 2}}),
     "plecs.csv": (as_text('"Time / s","L1:Inductor voltage","Am1:Measured current"', TIME, V, I), {}),
     "simba.csv": (as_text("Time [s],W1 - Current [A],Time [s],W1 - Voltage [V]", TIME, I, TIME, V), {}),
@@ -75,6 +79,10 @@ EXPORTS = {
     ),
     "binary.out": (as_raw("ngspice", "<f8"), BY_NODES),
     "single.raw": (as_raw("Linear Technology Corporation LTspice", "<f4"), BY_NODES),
+    "unnamed.raw": (
+        as_raw("", "<f4").replace(b"time\ttime", b"TIME\tTime").replace(b"Binary:", b"Binary: \r"),
+        BY_NODES,
+    ),
     "double.raw": (as_raw("LTspice", "<f8", "real forward double"), BY_NODES),
     "fast.raw": (as_raw("LTspice", "<f4", "real forward fastaccess"), BY_NODES),
     "runs.raw": (2 * as_raw("ngspice", "<f8"), BY_NODES | {"where": {"run": 2}}),
@@ -88,12 +96,12 @@ def check_all_commands(path, options, capsys):
     assert main(["loss", "N87", str(path), "--json", *flags]) == 0
     found = json.loads(capsys.readouterr().out)
     B = (0.5 * INDUCTANCE + 10 / OMEGA * np.sin(np.arange(256) * np.pi / 128)) / 4e-4
-    assert found["p_loss"] == pytest.approx(hystfmu.core_loss("dynamic:N87", B, 1e5, 25), rel=0.003)
-    assert [found["B_dc"], found["B_swing"], found["f"]] == pytest.approx([0.125, np.ptp(B), 1e5], rel=0.005)
+    assert found["p_loss"] == pytest.approx(hystfmu.core_loss("dynamic:N87", B, 1e5, 25), rel=0.002)
+    assert [found["B_dc"], found["B_swing"], found["f"]] == pytest.approx([0.125, np.ptp(B), 1e5], rel=0.001)
 
     output = path.with_name("out.csv")
     assert main(["run", "dynamic:N87", str(path), "-o", str(output), "--drive=v", "--AL=1e-6", *flags]) == 0
-    assert pl.read_csv(output)["i [A]"].max() == pytest.approx(PEAK_CURRENT, rel=0.04)
+    assert pl.read_csv(output)["i [A]"].max() == pytest.approx(PEAK_CURRENT, rel=0.03)
 
     (period,) = read(path, **WINDING, **options).periods
     assert [period.P[0] * 2e-6, period.f[0], period.H_dc[0]] == pytest.approx([50 / RESISTANCE, 1e5, 100], rel=0.002)
@@ -175,11 +183,12 @@ def test_the_instants_of_events_are_left_out_of_a_curve(tmp_path):
     [
         (as_raw("ngspice", "<f8")[:-100], "cut short"),
         (as_raw("ngspice", "")[:-200], "cut short"),
+        (as_raw("ngspice", "<f8").replace(b"Points: 1503", b"Points: 1000"), "size is that of 1,503"),
         (as_raw("ngspice", "<f8").replace(b"time\ttime", b"frequency\tfrequency"), "no transient analysis"),
         (EXPORTS["runs.raw"][0], "--where run=1"),
         (as_text("time,V(a,b),I(L1)", np.round(np.linspace(0, 4e-5, len(TIME)), 7), V, I), "time stands still"),
     ],
-    ids=["binary", "text", "ac", "runs", "rounded time"],
+    ids=["binary", "text", "miscounted", "ac", "runs", "rounded time"],
 )
 def test_an_export_that_is_not_one_whole_run_is_refused(tmp_path, content, message):
     (tmp_path / "in.raw").write_bytes(content)

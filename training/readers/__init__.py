@@ -14,16 +14,18 @@ from hystfmu.training.readers.datasheet import read_datasheet, typed_values
 from hystfmu.training.readers.laws import with_typed_laws
 from hystfmu.training.readers.losses import check_tables_agree, read_losses
 from hystfmu.training.readers.mas import is_mas, read_mas
+from hystfmu.training.readers.mending import PUT_TOGETHER, joined
 from hystfmu.training.readers.permeability import read_permeability, read_spectrum
 from hystfmu.training.readers.reshaping import (
     side_by_side,
+    with_conditions_in_cells,
     with_one_time,
     with_what_titles_state,
 )
 from hystfmu.training.readers.scope import read_scope
 from hystfmu.training.readers.selection import selected
 from hystfmu.training.readers.stacking import stacked
-from hystfmu.training.readers.table import Table, check_told
+from hystfmu.training.readers.table import Table, check_option_keys
 
 
 def read(*sources: StrPath | Measurements, **options: Any) -> Measurements:
@@ -47,12 +49,11 @@ def read(*sources: StrPath | Measurements, **options: Any) -> Measurements:
         elif is_mas(source):
             found = read_mas(str(source), typed.material) + found
         else:
-            told = DataOptions.of(options | {name: values[number] for name, values in by_file.items()})
-            sides = (side for each in read_tables(Path(source), told) for side in side_by_side(with_one_time(each)))
-            sheets = [with_what_titles_state(stacked(selected(each))) for each in sides]
-            found += _interpret(sheets)
-            tables += sheets
-    check_told(tables)
+            of_file = DataOptions.of(options | {name: values[number] for name, values in by_file.items()})
+            in_file = [tidy for table in read_tables(Path(source), of_file) for tidy in _tidied(table)]
+            found += _interpret(in_file)
+            tables += in_file
+    check_option_keys(tables)
     found = with_typed_laws(found, typed)
     return replace(found, notes=tuple(dict.fromkeys(found.notes)))
 
@@ -64,6 +65,12 @@ def read_record(path: Path, options: DataOptions) -> Table:
         cure = "Choose a sheet with --sheet, or keep one table to a file"
         raise InputError(f"{path} has several tables of numbers. {cure}")
     return selected(with_one_time(tables[0]))
+
+
+def _tidied(table: Table) -> list[Table]:
+    """One for each of several tables side by side, with a column for each quantity and only the chosen rows."""
+    sides = map(with_conditions_in_cells, side_by_side(with_one_time(table)))
+    return [with_what_titles_state(stacked(selected(side))) for side in sides]
 
 
 def _interpret(tables: list[Table]) -> Measurements:
@@ -82,16 +89,26 @@ def _interpret(tables: list[Table]) -> Measurements:
         else:
             unused.append(table.source.rpartition(", sheet ")[2])
     if not parts:
-        table = max(tables, key=len)
-        table.check_chosen()
-        if table.source.lower().endswith((".frc", ".forc", ".hys")):
-            raise InputError(
-                f"{table.source} is a magnetometer's file, of a specimen's moment in an open circuit. H and B need its "
-                "volume and its demagnetising factor: work them out, and save them as a table"
-            )
-        raise InputError(
-            f"{table.source}: cannot tell what the columns hold ({table.headings}). Choose the drive and the "
-            "response with --x and --y, or head the columns H and B; or t, v and i; or f, B_peak and P"
-        )
+        raise _not_understood(max(tables, key=len))
     check_tables_agree([periods for part in parts for periods in part.periods])
-    return sum(parts, Measurements(notes=(f"Sheets that were not used: {', '.join(unused)}.",) if unused else ()))
+    found = sum(parts, Measurements(notes=(f"Sheets that were not used: {', '.join(unused)}.",) if unused else ()))
+    curves = joined(found.curves)
+    notes = list(found.notes)
+    if [each.kind for each in curves] != [each.kind for each in found.curves]:
+        notes.append(PUT_TOGETHER)
+    elif len(parts) > 1:
+        notes.append(f"The file's {len(parts)} tables were all taken to be of one material.")
+    return replace(found, curves=curves, notes=tuple(notes))
+
+
+def _not_understood(table: Table) -> InputError:
+    table.check_chosen()
+    if table.source.lower().endswith((".frc", ".forc", ".hys")):
+        return InputError(
+            f"{table.source} is a magnetometer's file, of a specimen's moment in an open circuit. H and B need its "
+            "volume and its demagnetising factor: work them out, and save them as a table"
+        )
+    return InputError(
+        f"{table.source}: cannot tell what the columns hold ({table.headings}). Choose the drive and the "
+        "response with --x and --y, or head the columns H and B; or t, v and i; or f, B_peak and P"
+    )

@@ -2,27 +2,34 @@
 
 import re
 
-from hystfmu.training.readers import units
+from hystfmu.training.readers import numbers, units
 
 # The value and the unit of each condition, by its quantity.
 Stated = dict[str, tuple[float, str]]
 
-RISING = ("rising", "ascending", "up", "increasing", "lower")
-FALLING = ("falling", "descending", "down", "decreasing", "upper")
+RISING = ("rising", "ascending", "asc", "up", "increasing", "lower")
+FALLING = ("falling", "descending", "desc", "down", "decreasing", "upper")
 BRANCH = re.compile(rf"(?i)(?<![a-z])({'|'.join(RISING + FALLING)})(?![a-z])([ _]branch)?")
 
-_NUMBER = r"(?<![\w.,])(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)"
-_ANYWHERE = r"(?i:k?Hz)|MH[zZ]|° ?[Cc]|C(?!\d)|(?i:degC)|kg/m\^?[3³]"
+# A number may follow a symbol at once, as in P50Hz, but no other letter, as in the grade 3C95.
+_START = r"(?:(?<![\w.,])|(?<=\bP)(?=\d)|(?<=\bP[sv])(?=\d))"
+_SPACED_THOUSANDS = r"[1-9]\d?\s\d00(?=\s*Hz)"
+_NUMBER = rf"{_START}({_SPACED_THOUSANDS}|-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)"
+_ANYWHERE = r"(?i:(?:k ?)?Hz)|MH[zZ]|° ?[CcF]|C(?!\d)|(?i:degC)|(?:kg/d?m|g/cm)\^?[3³]"
 # A title quotes flux densities and fields for many reasons, so there only their names make them conditions.
 _IN_TITLE = re.compile(rf"{_NUMBER}\s*({_ANYWHERE})(?![A-Za-z])")
 _IN_HEADING = re.compile(rf"{_NUMBER}\s*({_ANYWHERE}|m?T|k?G|A/m|Oe)(?![A-Za-z])")
 _NAMED = re.compile(rf"[#%\s]*(.+?)[\s=:]+{_NUMBER}\s*(\S*)")
-_QUANTITIES = ("f", "T_degC", "B_peak", "H_dc")
+_QUANTITIES = ("f", "T_degC", "B_peak", "H_dc", "density")
+# In these, 1.000 and 1,000 are both a thousand. In the others, they are both one.
+_SMALL_UNITS, _LARGE_UNITS = ("Hz", "G", "A/m", "kg/m³"), ("T", "kG", "MHz", "kg/dm³", "g/cm³")
 _FILLERS = r"(?i)\bat\b|\b(f|T|[BJH]\w*|freq\w*|temp\w*)\s*[=:]"
 
 
 def in_title(text: str) -> Stated:
-    return _by_name(text) or _by_unit(text, _IN_TITLE)
+    # Alone above a loop, a field is its amplitude and no bias.
+    alone = in_heading(text) if not without_conditions(text) else {}
+    return _by_name(text) or _by_unit(text, _IN_TITLE) | {name: alone[name] for name in alone.keys() - {"H_dc"}}
 
 
 def in_heading(text: str) -> Stated:
@@ -33,13 +40,25 @@ def without_conditions(text: str) -> str:
     """`Ps at f = 50 Hz [W/kg]` is `Ps [W/kg]`."""
     if not in_heading(text):
         return text
-    rest = re.sub(_FILLERS, "", _IN_HEADING.sub("", text.replace("_", " ")))
+    rest = re.sub(_FILLERS, "", _IN_HEADING.sub("", _spaced(text)))
     rest = re.sub(r"[\s@,;:]+(?=[\])])|(?<=[\[(])[\s@,;:]+", "", rest)
-    return re.sub(r"\(\)|\[\]", "", rest).strip(" @,;:")
+    return re.sub(r"\(\)|\[\]", "", rest).strip(" @,;:-")
 
 
 def is_all_conditions(text: str) -> bool:
     return bool(_by_name(text) or (in_heading(text) and not without_conditions(text)))
+
+
+def is_heading(row: list[str]) -> bool:
+    """Whether a row names several quantities, or one and the conditions of its other columns."""
+    if any(map(numbers.is_number, row)):
+        return False
+    cells = [cell for cell in row if not _by_name(cell)]  # `Frequency 50 Hz` heads no column
+    named = [units.quantity_of(*units.split_header(without_conditions(cell))) for cell in cells]
+    quantities = list(filter(None, named))
+    stated = {name for cell, quantity in zip(cells, named, strict=True) if not quantity for name in in_heading(cell)}
+    # `Loss, 50 Hz` and `Frequency, 50 Hz` are captions.
+    return len(quantities) >= 2 or bool(quantities and stated and not {"P", *stated} & set(quantities))
 
 
 def head_columns(row: list[str]) -> bool:
@@ -50,8 +69,6 @@ def head_columns(row: list[str]) -> bool:
 
 
 def in_si(quantity: str, value: float, unit: str) -> float:
-    if quantity == "density":
-        return value
     dimension = units.dimension_of(quantity)
     scale, offset = units.scale_and_offset(units.known_unit(unit, dimension) or dimension, dimension)
     return value * scale + offset
@@ -65,20 +82,27 @@ def _by_name(text: str) -> Stated:
         quantity = units.quantity_of(name, unit)
         quantity = "B_peak" if quantity in ("B", "J", "J_peak") else quantity
         if quantity in _QUANTITIES and units.known_unit(unit, units.dimension_of(quantity)):
-            return {quantity: (_number(match[2]), unit)}
+            return {quantity: (_number(match[2], quantity, unit), unit)}
     return {}
 
 
 def _by_unit(text: str, pattern: re.Pattern[str]) -> Stated:
     """Several values of one condition, as in `at 50 Hz and 400 Hz`, state none."""
     stated: dict[str, set[tuple[float, str]]] = {}
-    for number, written in pattern.findall(text.replace("_", " ")):
-        unit = written.replace("HZ", "Hz")
-        known = (each for each in _QUANTITIES if units.known_unit(unit, units.dimension_of(each)))
-        stated.setdefault(next(known, "density"), set()).add((_number(number), unit))
+    for number, written in pattern.findall(_spaced(text)):
+        unit = written.replace("HZ", "Hz").replace(" ", "")
+        for quantity in _QUANTITIES:
+            if units.known_unit(unit, units.dimension_of(quantity)):
+                stated.setdefault(quantity, set()).add((_number(number, quantity, unit), unit))
     return {name: values.pop() for name, values in stated.items() if len(values) == 1}
 
 
-def _number(text: str) -> float:
-    """1,000 is a thousand, and 0,125 an eighth."""
-    return float(re.sub(r"(?<=[1-9]),(?=\d{3}$)", "", text).replace(",", "."))
+def _spaced(text: str) -> str:
+    return units.with_plain_degrees(text).replace("_", " ")
+
+
+def _number(text: str, quantity: str, unit: str) -> float:
+    """Where the unit leaves it open, 1,000 is a thousand, and 1.000 is one."""
+    known = units.known_unit(unit, units.dimension_of(quantity))
+    groups = r"[\s.,]" if known in _SMALL_UNITS else r"\s" if known in _LARGE_UNITS else r"[\s,]"
+    return float(re.sub(rf"^([1-9]\d{{0,2}}){groups}(?=\d{{3}}$)", r"\1", text).replace(",", "."))

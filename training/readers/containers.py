@@ -1,10 +1,9 @@
-"""Workbooks, array files and MagNet's folders, as tables."""
+"""The tables in a file of any format, in a workbook's sheets or in a MagNet folder."""
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,25 @@ from numpy.typing import NDArray
 from hystfmu.errors import HystfmuError, InputError
 from hystfmu.training.data_options import DataOptions
 from hystfmu.training.readers import limits, numbers, units
+from hystfmu.training.readers.arrays import ARRAY_FILES, array_table
 from hystfmu.training.readers.header import SEARCHED_ROWS, NoTable, find_header
+from hystfmu.training.readers.headless import with_guessed_headings
 from hystfmu.training.readers.listing import is_listing, read_listing
+from hystfmu.training.readers.orientation import texts, upright
 from hystfmu.training.readers.reshaping import with_conditions
 from hystfmu.training.readers.sections import find_sections
 from hystfmu.training.readers.spice_raw import is_raw, raw_signals
 from hystfmu.training.readers.table import Column, Table
 from hystfmu.training.readers.text import SEPARATORS, read_text, short_text_rows, text_blocks
 
-Arrays = Iterator[tuple[str, NDArray[Any], str]]  # name, values, unit
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".npy", ".pdf", ".zip", ".gz", ".onnx", ".fmu")
 _MOST_SECTIONED_ROWS = 20_000
-_TITLE_OF_CURVE = re.compile(r"(?i)(?<![a-z])(b[\W_]?h|h[\W_]?b)(?![a-z])|bhcurve|magneti[sz]|commutation|hysteresis")
 _MATRIX_BLOCK = 1 << 26  # a block costs by the column, and waveforms have a thousand
 
 
 def is_text(path: Path) -> bool:
-    other = path.suffix.lower() in (*_WORKBOOKS, *_ARRAY_FILES, *_OTHER_FORMATS)
+    other = path.suffix.lower() in (*_WORKBOOKS, *ARRAY_FILES, *_OTHER_FORMATS)
     return not (other or path.is_dir() or is_raw(path))
 
 
@@ -46,24 +48,24 @@ def read_tables(path: Path, options: DataOptions) -> list[Table]:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files are not read. Save the table as xlsx or CSV")
-    arrays = _ARRAY_FILES.get(suffix, raw_signals)
+    arrays = ARRAY_FILES.get(suffix, raw_signals)
     try:
         contents: list[Any] = list(_sheets(path, options) if suffix in _WORKBOOKS else arrays(path))
     except HystfmuError:
         raise
     except Exception as error:  # each library has its own many ways to fail on a damaged file
         raise InputError(f"{path} cannot be read as {suffix} ({error}). Save it again, or as CSV") from error
-    if suffix in _ARRAY_FILES:
+    if suffix in ARRAY_FILES:
         limits.check(path, sum(values.size for _, values, _ in contents), limits.VALUES, "values")
     if suffix not in _WORKBOOKS:
-        return [_array_table(path, contents, options)]
+        return [array_table(path, contents, options)]
     tables = []
     for title, rows in contents:
         with suppress(NoTable):
             source = f"{path}, sheet {title}"
             for table in _section_tables(source, rows, options) or [_sheet_table(source, rows, options)]:
                 table.titles = (title, *table.titles)
-                tables.append(_named_by_title(table, title))
+                tables.append(with_guessed_headings(table, title))
     if not tables:
         raise InputError(f"{path}: no sheet has a row of numbers. Save the measurements as a table")
     return tables
@@ -91,7 +93,7 @@ def _sheets(path: Path, options: DataOptions) -> Iterator[tuple[str, list[tuple[
 
 def _sheet_table(source: str, rows: Sequence[Sequence[Any]], options: DataOptions) -> Table:
     top = rows[:SEARCHED_ROWS]
-    header = find_header(source, list(map(_texts, top)))
+    header = find_header(source, list(map(texts, top)))
     typed = [cell for row in top[header.first_row :] for cell in row if isinstance(cell, str)]
     in_doubt = any(re.fullmatch(r"-?\d+[.,]\d{3}", cell) for cell in typed)
     decimal = options.decimal or numbers.decimal_mark(typed) or ("" if in_doubt else ".")
@@ -107,106 +109,18 @@ def _sheet_table(source: str, rows: Sequence[Sequence[Any]], options: DataOption
     return header.table(source, cells, header.first_row, decimal, options)
 
 
-def _named_by_title(table: Table, title: str) -> Table:
-    """Two columns with no heading on a sheet named B-H or the like are H and B. B is the small one."""
-    filled = [column for column in table.columns if not table.is_empty(column)]
-    headless = len(filled) == 2 and all(column.name.startswith("column ") for column in filled)
-    if not (headless and _TITLE_OF_CURVE.search(title) and table.options.x is None):
-        return table
-    peaks = [np.abs(table.numbers(column)).max() for column in filled]
-    if min(peaks) < 3 < max(peaks):
-        names = ("H", "B") if peaks[0] > peaks[1] else ("B", "H")
-        table.remarks.append(f"The columns of the sheet {title} were taken for {names[0]} and {names[1]}.")
-        return replace(table, columns=[Column(name, "", c.cells, name) for name, c in zip(names, filled, strict=True)])
-    return table
-
-
 def _section_tables(source: str, rows: Sequence[Sequence[Any]], options: DataOptions) -> list[Table]:
-    """A table for each of several sections, with the conditions above it. None if there is only one."""
+    """A table for each of several sections, with the conditions above it. None if there is one upright table."""
+    if len(rows) > _MOST_SECTIONED_ROWS:
+        return []
+    if turned := upright(rows):
+        return [_sheet_table(f"{source}, turned upright", turned, options)]
     tables = []
-    for section in find_sections(list(map(_texts, rows))) if len(rows) <= _MOST_SECTIONED_ROWS else ():
+    for section in find_sections(list(map(texts, rows))):
         table = _sheet_table(source, [rows[index] for index in section.heading + section.body], options)
         table.rows = table.rows + (section.body[0] - len(section.heading))
         tables.append(with_conditions(table, section.stated))
     return tables
-
-
-def _texts(row: Sequence[Any]) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in row]
-
-
-def _npz(path: Path) -> Arrays:
-    limits.check_archive(path, limits.BYTES)
-    with np.load(path, allow_pickle=False) as archive:
-        yield from ((name, archive[name], "") for name in archive.files)
-
-
-def _hdf5(path: Path) -> Arrays:
-    import h5py
-
-    with h5py.File(path) as file:
-        found: list[Any] = []
-        file.visititems(lambda _, item: found.append(item) if isinstance(item, h5py.Dataset) else None)
-        limits.check(path, sum(each.nbytes for each in found), limits.BYTES, "unpacked bytes")
-        for dataset in found:
-            values, unit = np.asarray(dataset[()]), dataset.attrs.get("units", dataset.attrs.get("unit", ""))
-            if values.dtype.names:
-                yield from ((name, values[name], "") for name in values.dtype.names)
-            else:
-                # MATLAB stores by columns.
-                values = values.T if "MATLAB_class" in dataset.attrs else values
-                yield dataset.name.rsplit("/")[-1], values, unit.decode() if isinstance(unit, bytes) else str(unit)
-
-
-def _mat(path: Path) -> Arrays:
-    import h5py
-    from scipy.io import loadmat, whosmat
-
-    def arrays(fields: dict[str, Any]) -> Arrays:
-        for name, value in fields.items():
-            if isinstance(value, dict):
-                yield from arrays(value)
-            elif not name.startswith("__"):
-                yield name, np.asarray(value), ""
-
-    if h5py.is_hdf5(path):  # version 7.3
-        return _hdf5(path)
-    limits.check(path, sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(path)), limits.BYTES, "unpacked bytes")
-    if {"name", "dataInfo", "data_2"} <= {name for name, _, _ in whosmat(path)}:
-        return _modelica_result(loadmat(path, chars_as_strings=False))
-    return arrays(loadmat(path, simplify_cells=True))
-
-
-def _modelica_result(file: dict[str, Any]) -> Arrays:
-    """`dataInfo` gives each name its matrix and its row there, which is negative for a variable of opposite sign."""
-    transposed = "".join(file["Aclass"][3]).startswith("binTrans")
-    names, places, data = (file[key].T if transposed else file[key] for key in ("name", "dataInfo", "data_2"))
-    for letters, (matrix, column, *_) in zip(names, places, strict=True):
-        if matrix != 1:  # the first holds the parameters
-            values = data[:, abs(int(column)) - 1]
-            yield "".join(letters).strip("\0 "), values if column > 0 else -values, ""
-
-
-_WORKBOOKS = (".xlsx", ".xlsm")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".npy", ".pdf", ".zip", ".gz", ".onnx", ".fmu")
-_ARRAY_FILES: dict[str, Callable[[Path], Arrays]] = {".npz": _npz, ".mat": _mat, ".h5": _hdf5, ".hdf5": _hdf5}
-
-
-def _array_table(path: Path, arrays: list[tuple[str, NDArray[Any], str]], options: DataOptions) -> Table:
-    columns = [
-        Column.headed(name, np.atleast_1d(values.squeeze()), unit) for name, values, unit in arrays if values.size
-    ]
-    if not columns:
-        raise InputError(f"{path} holds no arrays. Save the measurements again")
-    if len(columns) == 1 and len(columns[0].cells.shape) == 2:
-        matrix = np.asarray(columns[0].cells)
-        by_column = matrix.T if matrix.shape[0] >= matrix.shape[1] else matrix
-        columns = [Column(f"column {number}", "", cells) for number, cells in enumerate(by_column, 1)]
-    known = [column for column in columns if column.quantity] or columns
-    matrices = [column for column in known if column.is_matrix]
-    count = max(len(column.cells) for column in matrices or known)
-    limits.check(path, count, limits.ROWS, "rows")
-    return Table(str(path), columns, np.arange(1, count + 1), options)
 
 
 def _matrix(table: Table) -> NDArray[np.float64]:

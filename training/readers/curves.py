@@ -9,7 +9,7 @@ from hystfmu.loss.reversals import Indices
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Curve, Mask, Measurements, loop_area
 from hystfmu.training.readers import limits, units
-from hystfmu.training.readers.mending import as_whole_loop, kind_of, without_drift
+from hystfmu.training.readers.mending import PUT_TOGETHER, as_commutation, as_whole_loop, kind_of, without_drift
 from hystfmu.training.readers.records import FEWEST_POINTS, sort_alternating_rows, split_records
 from hystfmu.training.readers.selection import keep_rows
 from hystfmu.training.readers.table import Column, Table
@@ -57,11 +57,13 @@ def read_curves(table: Table) -> Measurements | None:
         if magnetic and time is None and (loop := as_whole_loop(X, Y)):
             X, Y = loop
             rows = np.resize(rows, len(X))
-            table.remarks.append("A loop was put together from its parts, with any missing half drawn by symmetry.")
+            table.remarks.append(PUT_TOGETHER)
         elif magnetic and not x.is_matrix and (closed := without_drift(X, Y, time)) is not None:
             table.remarks.append(f"B drifted by {np.ptp(Y - closed):.3g} T. That was taken out as a steady drift.")
             Y = closed
-        kind = kind_of(X, Y, tips=x.quantity == "H_peak") if magnetic else "sequence"
+        tips = as_commutation(X, Y) if magnetic and time is None and not x.is_matrix else None
+        X, Y = tips or (X, Y)
+        kind = kind_of(X, Y, tips=bool(tips) or x.quantity == "H_peak") if magnetic else "sequence"
         if magnetic:
             _check_magnetic(table, x, rows, X, Y, kind, timed=time is not None)
             _check_unit_of_field(table, x, y, X, Y)

@@ -11,11 +11,12 @@ import polars as pl
 from hystfmu.errors import InputError
 from hystfmu.training.data_options import DataOptions
 from hystfmu.training.readers import conditions, limits, numbers, units
-from hystfmu.training.readers.table import Column, Table
+from hystfmu.training.readers.orientation import with_named_conditions
+from hystfmu.training.readers.table import FLUXES, Column, Table
 
 SEARCHED_ROWS = 500
-# A ruled line, or the caption of one of a simulator's runs, whose restart the time shows.
-_CAPTION = r"^\s*([-=_]{5}|Step Information)"
+# A ruled line, or the caption of one of a simulator's runs, whose restart the time shows, or of their end.
+_CAPTION = r"^\s*([-=_]{5}|Step Information|End\b)"
 _COMMENT = rf"^\s*(#|%|//)($|[^A-Z])|{_CAPTION}"  # and not a spreadsheet's #N/A
 _SUMMARIES = ("total", "sum", "mean", "average")
 
@@ -47,9 +48,10 @@ class Header:
             text = pl.exclude("row").str.strip_chars().fill_null("")
             comment = pl.col("0").str.contains(_COMMENT).fill_null(False)
             cells = cells.filter(~pl.all_horizontal(text == "") & ~comment)
+        of_probes = units.probe_units(self.names)
         columns = [
-            Column.headed(name or f"column {index + 1}", cells[str(index)], unit)
-            for index, (name, unit) in enumerate(zip(self.names, self.units, strict=True))
+            Column.headed(name or f"column {index + 1}", cells[str(index)], self.units[index] or of_probes[index])
+            for index, name in enumerate(self.names)
         ]
         if self.clock:
             counts = numbers.parse(cells["0"], decimal or ".").to_numpy()
@@ -77,27 +79,14 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
     """`rows` are the file's first, with stripped cells."""
     if counted := _counted_samples(rows):
         return counted
-    rows = _with_units_on_conditions(rows)
-    shapes = [tuple(index for index, cell in enumerate(row) if numbers.is_number(cell)) for row in rows]
-    shapes = [() if row and re.match(_COMMENT, row[0]) else shape for row, shape in zip(rows, shapes, strict=True)]
-    counts = Counter(filter(None, shapes))
-    if not counts:
-        what = "has no row of numbers" if any(map(any, rows)) else "is empty"
-        raise NoTable(f"{source}, row 1: the file {what}. Save the measurements as a table, one sample to a row")
-    numeric = max(counts, key=lambda shape: counts[shape] * len(shape) ** 2)
-    # A table of settings above the first row that names quantities may have as many numbers.
-    heading = next((index for index, row in enumerate(rows) if not shapes[index] and units.is_heading(row)), 0)
-    is_below = shapes[heading:].count(numeric) > shapes[:heading].count(numeric)
-    first = shapes.index(numeric, heading if is_below else 0)
-    above = [index for index in range(first) if any(rows[index])]
-    # A damaged first row is still data, to be refused later with its number.
-    while above and set(shapes[above[-1]]) & set(numeric):
-        first = above.pop()
+    rows = with_named_conditions(rows)
+    first, number_count = _first_data_row(source, rows)
+    _check_bare_conditions(source, rows[first], first)
 
     def names_columns(row: list[str]) -> bool:
-        return sum(map(bool, row)) >= min(2, len(numeric))
+        return sum(map(bool, row)) >= min(2, number_count)
 
-    above = [index for index in above if not re.match(_CAPTION, rows[index][0])]
+    above = [index for index in range(first) if any(rows[index]) and not re.match(_CAPTION, rows[index][0])]
     candidates = [[rows[index][0].lstrip("#% ") or rows[index][0], *rows[index][1:]] for index in above]
     labels = list(filter(names_columns, candidates))[-3:]
     names, unit_row = _headings(labels)
@@ -110,6 +99,26 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
     return Header(
         [str(row[1]) for row in padded], [str(row[2]).strip("[]()") for row in padded], first, titles=tuple(titles)
     )
+
+
+def _first_data_row(source: str, rows: list[list[str]]) -> tuple[int, int]:
+    """Its index, and how many numbers a row of data has. Those rows have their numbers in the same columns."""
+    places = [tuple(index for index, cell in enumerate(row) if numbers.is_number(cell)) for row in rows]
+    places = [() if row and re.match(_COMMENT, row[0]) else each for row, each in zip(rows, places, strict=True)]
+    counts = Counter(filter(None, places))
+    if not counts:
+        what = "has no row of numbers" if any(map(any, rows)) else "is empty"
+        raise NoTable(f"{source}, row 1: the file {what}. Save the measurements as a table, one sample to a row")
+    usual = max(counts, key=lambda each: counts[each] * len(each) ** 2)
+    # A table of settings above the first row that names quantities may have as many numbers.
+    heading = next((index for index, row in enumerate(rows) if not places[index] and conditions.is_heading(row)), 0)
+    is_below = places[heading:].count(usual) > places[:heading].count(usual)
+    first = places.index(usual, heading if is_below else 0)
+    # A damaged first row is still data, to be refused later with its number.
+    above = [index for index in range(first) if any(rows[index])]
+    while above and set(places[above[-1]]) & set(usual):
+        first = above.pop()
+    return first, len(usual)
 
 
 def _headings(labels: list[list[str]]) -> tuple[list[str], list[str]]:
@@ -132,19 +141,16 @@ def _headings(labels: list[list[str]]) -> tuple[list[str], list[str]]:
     return [f"{name} {group}".strip() for name, _, group in columns], [unit for _, unit, _ in columns]
 
 
-def _with_units_on_conditions(rows: list[list[str]]) -> list[list[str]]:
-    """Headings such as 50 and 400 take their unit from a cell such as `Frequency (Hz)` that spans them."""
-    for index, (upper, lower) in enumerate(pairwise(rows[:20])):
-        first = max((k for k, cell in enumerate(upper) if cell), default=0)
-        name, unit = units.split_header(upper[first] if first else "")
-        values = list(filter(None, lower[first:]))
-        spans = (
-            len(values) > 1 and all(map(numbers.is_number, values)) and not any(map(numbers.is_number, lower[:first]))
-        )
-        if spans and units.quantity_of(name, unit) in ("f", "T_degC") and conditions.in_heading(f"1 {unit}"):
-            headings = [*lower[:first], *(cell and f"{cell} {unit}" for cell in lower[first:])]
-            return [*rows[:index], [*upper[:first], "P"], headings, *rows[index + 2 :]]
-    return rows
+def _check_bare_conditions(source: str, row: list[str], index: int) -> None:
+    """Headings such as `B (T), 50, 400` would pass for a damaged row of data."""
+    name, *others = filter(None, row)
+    if (
+        len(others) > 1
+        and all(map(numbers.is_number, others))
+        and units.quantity_of(*units.split_header(name)) in FLUXES
+    ):
+        cure = f"Write each with its unit, as in {others[0]} Hz"
+        raise InputError(f"{source}, row {index + 1}: the headings beside {name} are bare numbers. {cure}")
 
 
 def _counted_samples(rows: list[list[str]]) -> Header | None:

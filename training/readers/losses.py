@@ -5,7 +5,7 @@ import numpy as np
 from hystfmu.errors import InputError
 from hystfmu.spec import MU0
 from hystfmu.training.data import Array, Mask, Measurements, Periods, loop_area
-from hystfmu.training.readers import limits
+from hystfmu.training.readers import limits, units
 from hystfmu.training.readers.curves import marked_for_test, reversed_probe
 from hystfmu.training.readers.records import FEWEST_POINTS
 from hystfmu.training.readers.selection import FEWEST_CONTRADICTIONS, check_one_specimen, contradictions, keep_rows
@@ -172,6 +172,8 @@ def _losses(table: Table, column: Column | None, B: Array, H: Array | None, f: A
         table.require(from_loops > 0, "the loop runs the wrong way. Delete the row, or correct the probes' delay")
         return from_loops
     P = table.si(column, allow_empty=may_lack)
+    if units.known_unit(column.unit, "W/m³") in units.PER_CYCLE:
+        P = P * f
     table.require(~(P <= 0), f"{column.name} must be positive. Correct or delete the row")
     if np.isnan(P).all():
         return P

@@ -1,20 +1,67 @@
 """What kind of curve some points are, and whole loops from those that are digitised in parts or have drifted."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from hystfmu.loss.reversals import large_turns
-from hystfmu.training.data import Array, loop_area
+from hystfmu.training.data import Array, Curve, loop_area
 
 # A loop has drifted if its ends differ by a share of its height between these, in each cycle.
 LEAST_DRIFT, MOST_DRIFT = 0.005, 0.25
+PUT_TOGETHER = "A loop was put together from its parts, with any missing half drawn by symmetry."
 
 
 def as_whole_loop(H: Array, B: Array) -> tuple[Array, Array] | None:
     """The loop, if these points are its upper half or its two branches. A missing half follows by symmetry."""
     loop = _mirrored(H, B) or _joined_branches(H, B)
     return loop if loop and loop_area(*loop) > 0 else None
+
+
+def as_commutation(H: Array, B: Array) -> tuple[Array, Array] | None:
+    """The points in rising order, if they are a maker's first quadrant, which seldom starts at the origin."""
+    H, B = (H[::-1], B[::-1]) if H[-1] < H[0] else (H, B)
+    rise = H[0] >= 0 and B[0] >= 0 and (np.diff([H, B]) >= 0).all()
+    # A loop's falling branch has its remanence at H = 0.
+    starts_low = H[0] < 0.25 * H[-1] and (B[0] == 0 or H[0] > 0)
+    return (H, B) if rise and starts_low else None
+
+
+def joined(curves: tuple[Curve, ...]) -> tuple[Curve, ...]:
+    """With a loop for each two neighbours that are its branches, and for each whole branch that stands alone."""
+    found, waiting = [], list(curves)
+    while waiting:
+        curve = waiting.pop(0)
+        branch = _branch(curve)
+        other = _branch(waiting[0]) if waiting and waiting[0].T_degC == curve.T_degC else None
+        loop = None
+        if branch is not None and other is not None and _coercivity(branch) * _coercivity(other) < 0:
+            loop = as_whole_loop(*np.hstack([branch, other]))
+            waiting = waiting[1:] if loop else waiting
+        elif branch is not None and _is_whole_branch(branch):
+            loop = as_whole_loop(*np.hstack([branch, -branch[:, ::-1]]))
+        found.append(replace(curve, x=loop[0], y=loop[1], kind="loop") if loop else curve)
+    return tuple(found)
+
+
+def _branch(curve: Curve) -> Array | None:
+    """H and B in rising order, if an untimed curve is one sweep that starts at or below B = 0."""
+    if not curve.magnetic or curve.t is not None or curve.kind == "loop":
+        return None
+    points = np.stack([curve.x, curve.y])[:, :: 1 if curve.x[-1] > curve.x[0] else -1]
+    is_sweep = np.diff(points[0]).min() > -0.01 * np.ptp(curve.x)
+    return points if is_sweep and points[1, 0] < 0.05 * points[1, -1] else None
+
+
+def _coercivity(branch: Array) -> float:
+    return float(np.interp(0.0, np.maximum.accumulate(branch[1]), branch[0]))
+
+
+def _is_whole_branch(branch: Array) -> bool:
+    """From one tip of a symmetric loop to the other, and clear of the origin."""
+    is_symmetric = (np.abs(branch[:, 0] + branch[:, -1]) < 0.02 * np.ptp(branch, axis=1)).all()
+    return bool(is_symmetric and abs(np.interp(0.0, *branch)) > 0.02 * branch[1, -1])
 
 
 def _mirrored(H: Array, B: Array) -> tuple[Array, Array] | None:

@@ -48,7 +48,7 @@ def split_records(table: Table, x: Array, y: Array, magnetic: bool) -> Iterator[
             changed |= after_empty_row
     names = {column.name: table.text(column) for column in changes}
     for part in np.split(rows, np.flatnonzero(changed) + 1):
-        order = _round_the_branches(table, branch, x, part) if branch else part
+        order = _round_the_branches(table, branch, x, y, part) if branch else part
         yield "".join(f", {name} {labels[part[0]]}" for name, labels in names.items()), order, order
 
 
@@ -95,12 +95,20 @@ def _is_whole(H: Array, B: Array) -> bool:
     return kind_of(H, B, tips=False) != "sequence" or bool(as_whole_loop(H, B)) or without_drift(H, B, None) is not None
 
 
-def _round_the_branches(table: Table, branch: Column, x: Array, rows: Indices) -> Indices:
+def _round_the_branches(table: Table, branch: Column, x: Array, y: Array, rows: Indices) -> Indices:
     """The order of a loop that is listed as two branches: down from the upper tip, then up again."""
     names = np.char.lower(table.text(branch))
     up, down = np.isin(names, RISING), np.isin(names, FALLING)
+    if not (up | down).any() and len(set(names[rows])) == 2:  # the branch that lies lower is the rising one
+        up = names == min(set(names[rows]), key=lambda name: _height(x, y, rows[names[rows] == name]))
+        down = ~up
     table.require(up | down, f"{branch.name} must be rising or falling")
     if up[rows].all() or down[rows].all():
         raise table.error(None, "the loop has only one branch. Add the other")
     order = rows[np.argsort(x[rows], kind="stable")]
     return np.concatenate([order[down[order]][::-1], order[up[order]]])
+
+
+def _height(x: Array, y: Array, rows: Indices) -> float:
+    order = rows[np.argsort(x[rows])]
+    return float(np.interp((x.max() + x.min()) / 2, x[order], y[order]))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ def with_conditions(table: Table, stated: conditions.Stated) -> Table:
     """With those of these conditions that it has no column for."""
     for name, (value, unit) in stated.items():
         if name == "density":
-            table.options = replace(table.options, density=value)
+            table.options = replace(table.options, density=conditions.in_si(name, value, unit))
         elif not _has_column(table, name):
             table.columns.append(Column.of_condition(name, np.array([conditions.in_si(name, value, unit)])))
     return table
@@ -40,6 +41,25 @@ def with_what_titles_state(table: Table) -> Table:
     return table
 
 
+def with_conditions_in_cells(table: Table) -> Table:
+    """A column of conditions may give its unit in each cell, or a value only where that changes, as merged cells do."""
+    for k, column in enumerate(table.columns):
+        if column.quantity not in ("f", "T_degC") or not isinstance(column.cells, pl.Series) or table.is_empty(column):
+            continue
+        cells = column.cells.str.strip_chars().replace("", None)
+        given = cells.is_not_null().to_numpy()
+        if len(given) > 2 and given[0] and not (given[1:] & given[:-1]).any():
+            cells = cells.forward_fill()
+            table.columns[k] = replace(column, cells=cells)
+            table.remarks.append(f"Each value of {column.name} was taken for the empty cells below it too.")
+        if not cells.has_nulls() and conditions.in_heading(cells[0]):
+            stated = {cell: conditions.in_heading(cell).get(column.quantity) for cell in cells.unique()}
+            values = {cell: conditions.in_si(column.quantity, *each) for cell, each in stated.items() if each}
+            if len(values) == len(stated):
+                table.columns[k] = Column.of_condition(column.quantity, np.array([values[cell] for cell in cells]))
+    return table
+
+
 def _has_column(table: Table, name: str) -> bool:
     quantities = FLUXES if name == "B_peak" else (name,)
     return any(column.quantity in quantities for column in table.columns) or bool(table.named(name))
@@ -55,19 +75,25 @@ def _is_of_the_rows(table: Table, title: str, name: str, value: float) -> bool:
 
 
 def side_by_side(table: Table) -> list[Table]:
-    """A new table begins where the first heading comes again, or after an empty column if the two differ in length."""
-    if any(not isinstance(column.cells, pl.Series) for column in table.columns) or table.options.x is not None:
+    """A new table begins where the first heading comes again, or where the columns change their length."""
+    x = table.options.x
+    if any(not isinstance(column.cells, pl.Series) for column in table.columns):
         return [table]
+    if x is not None:
+        starts = [k for k, column in enumerate(table.columns) if column.name == x]
+        parts = pairwise([*starts, len(table.columns)])
+        return [_side(table, table.columns[a:b]) for a, b in parts] if len(starts) > 1 and not starts[0] else [table]
     sides: list[list[Column]] = [[]]
     after_gap = False
     for column in table.columns:
-        if column.name.startswith("column ") and table.is_empty(column):
+        if column.is_headless and table.is_empty(column):
             after_gap = True
             continue
         known = [_bare(each).quantity for each in sides[-1]]
         quantity = _bare(column).quantity
         repeats = quantity in (known if after_gap else known[:1]) and quantity not in (None, "t", "v", "i", "P")
-        if len(known) > 1 and (repeats or (after_gap and quantity and _length(column) != _length(sides[-1][0]))):
+        may_begin = quantity and (after_gap or (quantity in known and quantity in FLUXES))
+        if len(known) > 1 and (repeats or (may_begin and _length(column) != _length(sides[-1][0]))):
             sides.append([])
         sides[-1].append(column)
         after_gap = False

@@ -21,9 +21,9 @@ def find_sections(rows: list[list[str]]) -> list[Section]:
     groups: list[int] = []
     for index, row in enumerate(rows):
         cells = list(filter(None, row))
-        is_data = sum(map(numbers.is_number, cells)) >= 2
+        is_data = _is_data(cells)
         stated = {} if is_data else conditions.in_title(" ".join(cells))
-        if units.is_heading(row):
+        if conditions.is_heading(row):
             sections.append(Section([*groups, index], above))
             groups = []
         elif conditions.head_columns(row):
@@ -31,7 +31,7 @@ def find_sections(rows: list[list[str]]) -> list[Section]:
             if sections:  # it may go with the last heading
                 heading = [each for each in sections[-1].heading if not conditions.head_columns(rows[each])]
                 sections.append(Section([index, *heading], above))
-        elif stated:
+        elif stated or conditions.BRANCH.fullmatch(" ".join(cells)):
             above = above | stated
             if sections:
                 sections.append(Section(sections[-1].heading, above))
@@ -44,3 +44,9 @@ def find_sections(rows: list[list[str]]) -> list[Section]:
     for section in sections:  # damaged rows inside a table stay in it, to be refused
         section.body = list(range(section.body[0], section.body[-1] + 1))
     return sections if len(sections) > 1 else []
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Between spaces, a line such as `100 kHz and 25 °C` has two numbers too."""
+    words = cells if all(map(numbers.is_number, cells)) else conditions.without_conditions(" ".join(cells)).split()
+    return sum(map(numbers.is_number, words)) >= 2

@@ -23,7 +23,7 @@ def selected(table: Table) -> Table:
         table.columns.append(Column("run", "", runs))
     for name, value in table.options.where.items():
         if column := table.named(name):
-            table.told.add(name)
+            table.matched_keys.add(name)
             wanted[column] = value
     if material := table.named("material"):
         names = table.text(material)

@@ -1,6 +1,7 @@
 """The `.raw` file of a SPICE simulator's transient analysis, in text or binary. Several runs follow each other.
 
-No library reads it here: spicelib is under the GPL, and ltspice has had no release since 2022.
+No library reads it here. spicelib and its kin are under the GPL, ltspice has had no release since 2022, and the other
+readers on PyPI each misread one of the forms below.
 """
 
 import mmap
@@ -52,41 +53,55 @@ def raw_signals(path: Path) -> Iterator[tuple[str, NDArray[Any], str]]:
 def _plots(path: Path, data: mmap.mmap) -> Iterator[_Plot]:
     encoding = "utf-16-le" if 0 in data[:4] else "latin-1"
     title = "Title:".encode(encoding)
-    words = [f"\n{word}:{end}".encode(encoding) for word in ("Binary", "Values") for end in ("\n", "\r\n")]
+    binary, values, space, carriage, newline = (
+        re.escape(each.encode(encoding)) for each in ("\nBinary:", "\nValues:", " ", "\r", "\n")
+    )
+    end_of_header = re.compile(b"(?:(%s)|%s)(?:%s|%s)*%s" % (binary, values, space, carriage, newline))
     start = data.find(title)
-    while start >= 0 and (found := re.compile(b"|".join(words)).search(data, start)):
+    while start >= 0 and (found := end_of_header.search(data, start)):
         header, body = data[start : found.start()].decode(encoding), found.end()
-        facts = {key.lower(): value.strip().lower() for key, value in re.findall(r"(?m)^(\w[\w. ]*):(.*)$", header)}
-        variables = re.findall(r"(?m)^\s+\d+\s+(\S+)\s+(\S+)", header.rpartition("\nVariables:")[2])
+        names = header.rpartition("\nVariables:")[2]
+        variables = [(name, kind.lower()) for name, kind in re.findall(r"(?m)^\s+\d+\s+(\S+)\s+(\S+)", names)]
+        facts = dict(re.findall(r"(?m)^(\w[\w. ]*):(.*)$", header.lower()))
         points, flags = int(facts["no. points"]), facts.get("flags", "").split()
-        if found[0] in words[2:]:
+        if found[1]:
+            columns, end = _binary_columns(path, data, body, title, len(variables), points, flags)
+            start = data.find(title, end)
+        else:
             start = data.find(title, body)
             text = data[body : start if start >= 0 else None].decode(encoding)
-            numbers = np.fromstring(text.replace(",", " "), sep=" ")
-            width = 1 + len(variables) * (1 + ("complex" in flags))
-            _check_whole(path, len(numbers) // width, points)
-            yield _Plot(variables, list(numbers[: points * width].reshape(points, width).T[1:]))
-            continue
-        # LTspice keeps all but the time in single precision.
-        single = ("ltspice" in facts.get("command", "") or encoding != "latin-1") and "double" not in flags
-        kinds = (
-            ["<c16"] * len(variables)
-            if "complex" in flags
-            else ["<f8"] + ["<f4" if single else "<f8"] * (len(variables) - 1)
-        )
+            columns = _text_columns(path, text, len(variables) * (2 if "complex" in flags else 1), points)
+        yield _Plot(variables, columns)
+
+
+def _text_columns(path: Path, text: str, count: int, points: int) -> list[NDArray[Any]]:
+    """Each point begins with its index."""
+    numbers = np.fromstring(text.replace(",", " "), sep=" ")
+    if not 0 < points * (1 + count) == len(numbers):
+        raise _miscounted(path, len(numbers) // (1 + count), points)
+    return list(numbers.reshape(points, 1 + count).T[1:])
+
+
+def _binary_columns(
+    path: Path, data: mmap.mmap, body: int, title: bytes, count: int, points: int, flags: list[str]
+) -> tuple[list[NDArray[Any]], int]:
+    """The values, and where they end. Only their size tells whether all but the time are in single precision."""
+    double, single = ["<f8"] * count, ["<f8"] + ["<f4"] * (count - 1)
+    for kinds in [["<c16"] * count] if "complex" in flags else [double, single]:
         record = np.dtype([("", kind) for kind in kinds])
-        _check_whole(path, (len(data) - body) // record.itemsize, points)
-        if "fastaccess" in flags:  # one signal after the other
-            records = np.frombuffer(data, np.dtype([("", kind, (points,)) for kind in kinds]), 1, body)[0]
-        else:
-            records = np.frombuffer(data, record, points, body)
-        yield _Plot(variables, [records[name] for name in record.names or ()])
-        start = data.find(title, body + points * record.itemsize)
+        end = body + points * record.itemsize
+        following = data[end : end + 4 * len(title)].lstrip(b"\0\r\n \xff\xfe")
+        if points and end <= len(data) and (following.startswith(title) or (not following and len(data) - end < 8)):
+            if "fastaccess" in flags:  # one signal after the other
+                records = np.frombuffer(data, np.dtype([("", kind, (points,)) for kind in kinds]), 1, body)[0]
+            else:
+                records = np.frombuffer(data, record, points, body)
+            return [records[name] for name in record.names or ()], end
+    raise _miscounted(path, (len(data) - body) // (8 * count), points)
 
 
-def _check_whole(path: Path, found: int, points: int) -> None:
-    if not 0 < points <= found:
-        raise InputError(
-            f"{path} is cut short: its header counts {points:,} points, and there are {found:,}. "
-            "Let the simulation finish, or copy the file again"
-        )
+def _miscounted(path: Path, found: int, points: int) -> InputError:
+    return InputError(
+        f"{path} is cut short or damaged: its header counts {points:,} points, and its size is that of {found:,}. "
+        "Let the simulation finish, or copy the file again"
+    )

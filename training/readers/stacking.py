@@ -28,25 +28,20 @@ def stacked(table: Table) -> Table:
     present = quantities | label_names | shared_quantities
     are_losses = "P" in quantities and present & set(FLUXES)
     # In `B at 800 A/m` the field is no bias.
-    are_curves = quantities & {"B", "J"} and "H" in present and label_names <= {"f", "T_degC", "branch"}
+    has_curve = "H" in present and present & {"B", "J"}
+    are_curves = has_curve and quantities & {"B", "J", "H"} and label_names <= {"f", "T_degC", "branch"}
     if not (are_losses or are_curves) or quantities & shared_quantities or table.options.y is not None:
         return table
 
-    groups: dict[Labels, list[Column]] = {}
-    for column, (labels, _) in labelled.items():
-        groups.setdefault(labels, []).append(column)
-    forms = {
-        (*(name for name, _ in labels), *((labelled[each][1].quantity, labelled[each][1].unit) for each in group))
-        for labels, group in groups.items()
-    }
-    if len(forms) > 1 or len(labelled) > len(groups) * len(quantities):
-        raise table.error(None, "the columns differ in their units or conditions, or repeat them. Head them all alike")
-
+    groups = _groups(table, labelled, "P" if are_losses else None)
     bares = [labelled[column][1] for column in next(iter(groups.values()))]
     values = [np.concatenate([_values(table, each) for each in alike]) for alike in zip(*groups.values(), strict=True)]
-    leading = next(k for k, bare in enumerate(bares) if bare.quantity in (("P",) if are_losses else ("B", "J")))
+    leading = next(k for k, bare in enumerate(bares) if bare.quantity in (("P",) if are_losses else ("B", "J", "H")))
     filled = np.flatnonzero(np.isfinite(values[leading]))
+    if not len(filled):
+        raise table.error(None, f"the columns of {bares[leading].name} are empty. Fill in their values")
     which, rows = np.divmod(filled, len(table))
+    shared += [each for each in labelled if not any(each in group for group in groups.values())]
     columns = [replace(each, cells=each.cells[rows]) if len(each.cells) == len(table) else each for each in shared]
     columns += [replace(bare, cells=each[filled]) for bare, each in zip(bares, values, strict=True)]
     for name in sorted(label_names - shared_quantities):
@@ -55,6 +50,27 @@ def stacked(table: Table) -> Table:
     if repeated := label_names & shared_quantities - {None}:
         raise table.error(None, f"both a column and the headings give {repeated.pop()}. Remove one")
     return table.rebuilt(columns, table.rows[rows])
+
+
+def _groups(
+    table: Table, labelled: dict[Column, tuple[Labels, Column]], needed: str | None
+) -> dict[Labels, list[Column]]:
+    """The columns under each of the labels that have the `needed` quantity. Only what all of those have counts."""
+    by_labels: dict[Labels, dict[tuple[str | None, str], Column]] = {}
+    for column, (labels, bare) in labelled.items():
+        if by_labels.setdefault(labels, {}).setdefault((bare.quantity, bare.unit), column) is not column:
+            raise table.error(None, f"the heading {column.heading} comes twice. Give each column its own conditions")
+    kept = {
+        labels: group
+        for labels, group in by_labels.items()
+        if not needed or any(quantity == needed for quantity, _ in group)
+    }
+    common = [kind for kind in next(iter(kept.values())) if all(kind in group for group in kept.values())]
+    # Of a quantity that is given in several units, the first counts.
+    units_of = dict(reversed(common))
+    if not units_of or (needed and needed not in units_of) or len({tuple(dict(labels)) for labels in kept}) > 1:
+        raise table.error(None, "the columns differ in their units or conditions. Head them all alike")
+    return {labels: [group[kind] for kind in common if kind in units_of.items()] for labels, group in kept.items()}
 
 
 def _labelled_columns(table: Table) -> dict[Column, tuple[Labels, Column]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hystfmu.errors import InputError
 from hystfmu.training.data import Array
 from hystfmu.training.data_options import DataOptions, flag
-from hystfmu.training.readers import numbers, units
+from hystfmu.training.readers import conditions, numbers, units
 
 FLUXES = ("B_peak", "J_peak", "B_pp", "B", "J")
 _CONDITIONS = ("f", "T_degC", "H_dc")
@@ -47,6 +47,10 @@ class Column:
         return cls(quantity, units.dimension_of(quantity), values, quantity)
 
     @property
+    def is_headless(self) -> bool:
+        return self.name.startswith("column ")
+
+    @property
     def is_matrix(self) -> bool:
         return len(self.cells.shape) > 1
 
@@ -71,7 +75,7 @@ class Table:
         titles: the lines above the headings.
         assumed: the unit of each column that was used without one.
         used: the columns whose values were asked for.
-        told: the keys of `options.unit`, `scale` and `where` that named a column here.
+        matched_keys: the keys of `options.unit`, `scale` and `where` that named a column here.
         resampled: the rows are no longer the file's own.
         remarks: what else the reading assumed.
     """
@@ -84,12 +88,12 @@ class Table:
     titles: tuple[str, ...] = ()
     assumed: dict[str, str] = field(default_factory=dict)
     used: set[Column] = field(default_factory=set)
-    told: set[str] = field(default_factory=set)
+    matched_keys: set[str] = field(default_factory=set)
     resampled: bool = False
     remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.columns = [self._as_told(number, column) for number, column in self._numbered()]
+        self.columns = [self._with_options(number, column) for number, column in self._numbered()]
         for name in (self.options.x, self.options.v):
             self._add_voltage_between_nodes(str(name).replace(" ", ""))
         for quantity in _KNOWN_BY_UNIT:
@@ -98,6 +102,10 @@ class Table:
             taken = quantity in (column.quantity for column in self.columns)
             if len(alike) == 1 and not (taken or self.columns[alike[0]].quantity):
                 self.columns[alike[0]] = replace(self.columns[alike[0]], quantity=quantity)
+        densities = [k for k, column in enumerate(self.columns) if units.is_loss_density(column.unit)]
+        if len(densities) == 1 and not {"P", "H", "t"} & {column.quantity for column in self.columns}:
+            only = self.columns[densities[0]]
+            self.columns[densities[0]] = only if conditions.in_heading(only.name) else replace(only, quantity="P")
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,7 +118,7 @@ class Table:
         names = {column.name for column in self.columns}
         return [(None if str(k) in names else k, column) for k, column in enumerate(self.columns, 1)]
 
-    def _as_told(self, number: int | None, column: Column) -> Column:
+    def _with_options(self, number: int | None, column: Column) -> Column:
         """The column with the role, unit and scale that the options give it."""
         roles = [role for role in ("x", "y", *_NAMED_BY_OPTION) if _means(getattr(self.options, role), number, column)]
         if {"v", "i"} <= set(roles):
@@ -118,14 +126,14 @@ class Table:
         quantity = None if column.quantity in self._chosen() else column.quantity
         quantity = next((role for role in roles if role in _NAMED_BY_OPTION), quantity)
 
-        def told(choices: Mapping[str, Any], otherwise: Any) -> Any:
+        def chosen_for_column(choices: Mapping[str, Any], otherwise: Any) -> Any:
             # Only letter case tells the time t from the temperature T.
             exact = (quantity, column.name, *roles)
             keys = [key for key in choices if key in exact or (key not in ("t", "T") and _means(key, number, column))]
-            self.told.update(keys)
+            self.matched_keys.update(keys)
             return choices[keys[0]] if keys else otherwise
 
-        unit, scale = told(self.options.unit, column.unit), told(self.options.scale, 1.0)
+        unit, scale = chosen_for_column(self.options.unit, column.unit), chosen_for_column(self.options.scale, 1.0)
         if "i" in roles and (amperes := _AS_CURRENT.get(units.known_unit(unit, "V") or "")):
             unit = amperes
             if scale == 1:
@@ -143,7 +151,7 @@ class Table:
         found = {self.named(f"V({node})") or self.named(node): sign for node, sign in signs.items()}
         if found and None not in found:
             values = np.sum([sign * self.si(column, "V") for column, sign in found.items() if column], axis=0)
-            self.columns.append(self._as_told(len(self.columns) + 1, Column(name, "V", values, "v")))
+            self.columns.append(self._with_options(len(self.columns) + 1, Column(name, "V", values, "v")))
 
     def _chosen(self) -> list[str]:
         return [role for role in _NAMED_BY_OPTION if getattr(self.options, role) is not None]
@@ -193,11 +201,19 @@ class Table:
         return self._only(exact or found, str(name))
 
     def find(self, *quantities: str) -> Column | None:
-        """The column of the first of these quantities that the table has."""
+        """The column of the first of these quantities that the table has. It may be there again in other units."""
         for quantity in quantities:
             if found := [column for column in self.columns if column.quantity == quantity]:
-                return self._only(found, quantity)
+                return found[0] if len(found) == 1 or self._are_conversions(found) else self._only(found, quantity)
         return None
+
+    def _are_conversions(self, columns: list[Column]) -> bool:
+        """Whether columns of one name hold the same values, each in a unit of its own."""
+        if len({units.plain(each.name) for each in columns}) > 1 or len({each.unit for each in columns}) < len(columns):
+            return False
+        first, *others = (self.si(column, allow_empty=True) for column in columns)
+        rounding = 0.01 * np.nanmax(np.abs(first), initial=0.0)
+        return all(np.allclose(first, each, atol=rounding, equal_nan=True) for each in others)
 
     def _only(self, found: list[Column], what: str) -> Column | None:
         if len(found) > 1:
@@ -274,11 +290,9 @@ class Table:
         return self.numbers(column, allow_empty, waveforms) * scale + offset
 
     def _density(self, per_kg: Column) -> float:
-        column, density = self.named("density"), self.options.density
+        column, density = self.find("density"), self.options.density
         if column is not None:
-            values = self.numbers(column) * (
-                1000 if units.plain(column.unit) in ("gcm3", "gcm³", "kgdm3", "kgdm³") else 1
-            )
+            values = self.si(column)
             self.require(values == values[0], "the density changes. Keep one material to a table")
             density = float(values[0])
         if density is None:
@@ -326,11 +340,11 @@ class Table:
         return t
 
 
-def check_told(tables: list[Table]) -> None:
+def check_option_keys(tables: list[Table]) -> None:
     """Refuse a unit, a scale or a choice of rows that went to no column of any table."""
     for table in tables[:1]:
         for option, choices in ((name, getattr(table.options, name)) for name in ("unit", "scale", "where")):
-            for key in choices.keys() - set().union(*(each.told for each in tables)):
+            for key in choices.keys() - set().union(*(each.matched_keys for each in tables)):
                 raise InputError(f"--{option} {key}={choices[key]} names no column. There are {table.headings}")
 
 

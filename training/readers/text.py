@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 import polars as pl
-from bs4.dammit import UnicodeDammit
 
 from hystfmu.errors import InputError
 from hystfmu.training.data_options import DataOptions
-from hystfmu.training.readers import limits, numbers
+from hystfmu.training.readers import conditions, limits, numbers
 from hystfmu.training.readers.header import SEARCHED_ROWS, find_header
 from hystfmu.training.readers.table import Table
 
@@ -34,10 +33,13 @@ def check_size(path: Path) -> None:
     limits.check_file(path)
     limits.check(path, path.stat().st_size, limits.TEXT_BYTES, "bytes")
     with path.open("rb") as stream:
-        limits.check(path, sum(block.count(b"\n") for block in iter(stream.read1, b"")), limits.ROWS, "rows")
+        blocks = iter(lambda: stream.read(HEAD), b"")
+        limits.check(path, sum(block.count(b"\n") for block in blocks), limits.ROWS, "rows")
 
 
 def opened(path: Path) -> TextIO:
+    from bs4.dammit import UnicodeDammit  # slow to import, and a binary file needs none
+
     limits.check_file(path)
     with path.open("rb") as raw:
         encoding = UnicodeDammit(raw.read(HEAD), user_encodings=["utf-8", "cp1252"]).original_encoding
@@ -111,11 +113,17 @@ def _with_brackets_whole(row: list[str], separator: str) -> list[str]:
     return cells
 
 
-def _digits_in_numbers(rows: list[list[str]]) -> int:
-    """The right separator leaves the most digits inside cells that are numbers."""
+def _digits_in_numbers(rows: list[list[str]]) -> tuple[int, int]:
+    """The right separator leaves the most digits in cells that are numbers. Rows of several numbers count first."""
     filled = [row for row in rows if any(row)]
     last = filled[max(len(filled) - 100, min(len(filled) // 2, 2)) :]  # a heading may hold numbers between spaces
-    return sum(sum(map(str.isdigit, cell)) for row in last for cell in row if numbers.is_number(cell))
+    digits = [[sum(map(str.isdigit, cell)) for cell in row if _is_value(cell)] for row in last]
+    return sum(sum(row) for row in digits if len(row) > 1), sum(map(sum, digits))
+
+
+def _is_value(cell: str) -> bool:
+    """A cell such as `50 Hz` counts too, or the space in it would pass for the separator."""
+    return numbers.is_number(cell) or ("\t" not in cell and bool(conditions.in_heading(cell)))
 
 
 def split_cells(path: Path, block: str, separator: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame:
