@@ -3,9 +3,9 @@
 import argparse
 import math
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from hystfmu.cli.parameters import core_options
 from hystfmu.cli.waveform import Waveform, read_waveform
 from hystfmu.component import gap_option_among, resolve
 from hystfmu.engines.choice import usable_threads
-from hystfmu.errors import InputError
+from hystfmu.errors import InputError, RunawayError
 from hystfmu.loss import is_bare
 from hystfmu.loss.flux import Recording, SteadyFlux, WoundCore
+from hystfmu.loss.heat import steady_temperature
 from hystfmu.loss.material import LossMaterial
-from hystfmu.loss.rating import Runaway, heated, rating_of
+from hystfmu.loss.rating import Rating, rating_of
 from hystfmu.loss.sampling import between, mean
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.shipped import name_key, shipped_models
@@ -31,40 +32,31 @@ from hystfmu.training.readers.table import check_option_keys
 _POSITIVE = ("R_thermal", "turns", "area", "length", "inductance", "AL")
 
 
+class _Job(NamedTuple):
+    """What all materials share. `T_degC` is the core's, or with a thermal resistance the air's. `volume` is in m³."""
+
+    flux: SteadyFlux
+    T_degC: float
+    volume: float | None
+    notes: list[str]
+
+
 def run_job(args: argparse.Namespace) -> None:
     _check_numbers(args)
     check_targets(args)
     names = [each for word in args.materials for name in word.split(",") if name for each in _named(name.strip())]
     models = list(map(read_model, dict.fromkeys(names)))
     is_ranking = len(models) > 1 or any(_of_class(word) for word in args.materials)
-    options, currents = core_options(args), args.i or []
-    turns = np.atleast_1d(options.pop("turns", []))
-    told = DataOptions(v=args.v, i=currents[0] if currents else None, **data_options(args))
-    table = read_record(Path(args.input), told)
-    waveform = read_waveform(table, args.B, currents, len(turns))
-    check_option_keys([table])
-    record = _record(waveform, turns, told.sense_turns, options.pop("resistance", 0.0))
-    winding = _winding(models[0], record, turns, options)
-    if args.R_thermal and not winding:
-        raise InputError("--R-thermal needs the core's volume. Give its --shape, or --area and --length")
-    try:
-        flux = SteadyFlux(record, winding, told.f, args.between, args.B_dc)
-    except InputError as error:
-        hint = "" if "--" in str(error) or args.between else ". The options --f and --between choose the stretch"
-        raise InputError(f"{table.source}: {error}{hint}") from error
-    notes = [*flux.notes, *_current_notes(record, winding)]
-    T_degC = _temperature(args, waveform, flux, notes)
-    volume = winding.area * winding.length if winding else None
+    job = _read_job(args, models[0])
 
     def outcome_of(model: ModelFile) -> Outcome:
-        rating_at = partial(rating_of, LossMaterial.of(model), flux)
+        """One material's failure does not end a ranking, and a runaway is a result."""
         try:
-            rating = heated(rating_at, T_degC, args.R_thermal * volume) if args.R_thermal else rating_at(T_degC)
+            return Outcome(model.name, job.volume, _rating(model, job, args.R_thermal))
         except InputError as error:
-            if is_ranking or isinstance(error, Runaway):
-                return Outcome(model.name, volume, failure=error)
+            if is_ranking or isinstance(error, RunawayError):
+                return Outcome(model.name, job.volume, failure=error)
             raise
-        return Outcome(model.name, volume, rating)
 
     with ThreadPoolExecutor(min(usable_threads(), 8)) as pool:
         outcomes = list(pool.map(outcome_of, models)) if is_ranking else [outcome_of(models[0])]
@@ -72,9 +64,40 @@ def run_job(args: argparse.Namespace) -> None:
     best = outcomes[0]
     if best.rating:
         save(best, args.output, args.plot)
-    print_outcomes(outcomes, flux, [*notes, *table.notes()], is_ranking, args.json)
+    print_outcomes(outcomes, job.flux, job.notes, is_ranking, args.json)
     if best.failure:
         raise InputError("none of the materials can carry this flux") if is_ranking else best.failure
+
+
+def _read_job(args: argparse.Namespace, model: ModelFile) -> _Job:
+    options, currents = core_options(args), args.i or []
+    turns = np.atleast_1d(options.pop("turns", []))
+    reading = DataOptions(v=args.v, i=currents[0] if currents else None, **data_options(args))
+    table = read_record(Path(args.input), reading)
+    waveform = read_waveform(table, args.B, currents, len(turns))
+    check_option_keys([table])
+    record = _record(waveform, turns, reading.sense_turns, options.pop("resistance", 0.0))
+    winding = _winding(model, record, turns, options)
+    if args.R_thermal and not winding:
+        raise InputError("--R-thermal needs the core's volume. Give its --shape, or --area and --length")
+    try:
+        flux = SteadyFlux(record, winding, reading.f, args.between, args.B_dc)
+    except InputError as error:
+        is_of_stretch = "period" in str(error) and "--" not in str(error) and not args.between
+        hint = ". The options --f and --between choose the stretch" if is_of_stretch else ""
+        raise InputError(f"{table.source}: {error}{hint}") from error
+    if len(turns) > 1 and record.v is None and flux.stretch.advised_step:
+        flux.warnings.append("The sum of the currents rings with the windings' leakage. Add the first winding's --v")
+    notes = [*flux.notes, *_current_notes(record, winding)]
+    T_degC = _temperature(args, waveform, flux, notes)
+    return _Job(flux, T_degC, winding.area * winding.length if winding else None, [*notes, *table.notes()])
+
+
+def _rating(model: ModelFile, job: _Job, R_thermal: float | None) -> Rating:
+    rating_at, volume = cache(partial(rating_of, LossMaterial.of(model), job.flux)), job.volume
+    if not (R_thermal and volume):
+        return rating_at(job.T_degC)
+    return rating_at(steady_temperature(lambda T_degC: volume * rating_at(T_degC).p_loss, job.T_degC, R_thermal))
 
 
 def _check_numbers(args: argparse.Namespace) -> None:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hystfmu.errors import InputError
+from hystfmu.errors import InputError, RunawayError
 from hystfmu.files import check_writable, replacing
 from hystfmu.loss.flux import SteadyFlux
-from hystfmu.loss.rating import Rating, Runaway
+from hystfmu.loss.rating import Rating
 
 _SUFFIXES = {"output": (".csv",), "plot": (".png", ".svg", ".pdf")}
 # A period of more cycles than this is modulated, and its ripple is given apart from its swing.
@@ -35,7 +35,7 @@ class Outcome:
     def figures(self) -> dict[str, Any]:
         rating = self.rating
         if rating is None:
-            return {"model": self.name, "error": str(self.failure), "runaway": isinstance(self.failure, Runaway)}
+            return {"model": self.name, "error": str(self.failure), "runaway": isinstance(self.failure, RunawayError)}
         steinmetz, (amplitude, f) = rating.steinmetz(), rating.cycle
         peak, p_igse = float(np.abs(rating.B).max()), steinmetz.loss(rating.t, rating.B)
         saturation = rating.B_saturation if rating.B_saturation < math.inf else None

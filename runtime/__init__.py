@@ -7,11 +7,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hystfmu.errors import EngineError, HystfmuError, InputError, ModelError, OutOfRangeWarning
+from hystfmu.errors import EngineError, HystfmuError, InputError, ModelError, OutOfRangeWarning, RunawayError
 
 if TYPE_CHECKING:
     from hystfmu.core import Core, load
-    from hystfmu.loss import core_loss
+    from hystfmu.loss import core_loss, core_temperature
     from hystfmu.shipped import list_models
     from hystfmu.state import State
     from hystfmu.sweeps import sweep
@@ -24,9 +24,11 @@ __all__ = [
     "InputError",
     "ModelError",
     "OutOfRangeWarning",
+    "RunawayError",
     "State",
     "Trace",
     "core_loss",
+    "core_temperature",
     "list_models",
     "load",
     "sweep",
@@ -37,6 +39,7 @@ _HOMES = {
     "Core": "core",
     "load": "core",
     "core_loss": "loss",
+    "core_temperature": "loss",
     "list_models": "shipped",
     "State": "state",
     "sweep": "sweeps",

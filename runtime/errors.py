@@ -9,6 +9,10 @@ class InputError(HystfmuError, ValueError):
     """A value, option or data file cannot be used."""
 
 
+class RunawayError(InputError):
+    """A core makes more heat than it sheds, until it saturates or reaches its Curie point."""
+
+
 class ModelError(HystfmuError, ValueError):
     """A model is unknown or damaged, or cannot do what was asked of it."""
 

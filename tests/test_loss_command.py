@@ -63,10 +63,10 @@ def steady(B=FLUX, model=CELL, T_degC=T_DEGC):
 )
 def test_each_way_to_give_one_flux_gives_one_loss(loss, columns, options):
     found = loss(columns, options)
-    assert found["p_loss"] == pytest.approx(steady(), rel=0.005)
+    assert found["p_loss"] == pytest.approx(steady(), rel=0.001)
     assert found["P_loss"] == pytest.approx(found["p_loss"] * AREA * LENGTH)
-    assert [found[name] for name in ("B_swing", "B_dc", "B_peak", "f")] == pytest.approx([0.08, 0.15, 0.19, 1e5], 0.003)
-    assert found["margin"] == pytest.approx(1 - 0.19 / found["B_saturation"], rel=0.003)
+    assert [found[name] for name in ("B_swing", "B_dc", "B_peak", "f")] == pytest.approx([0.08, 0.15, 0.19, 1e5], 0.001)
+    assert found["margin"] == pytest.approx(1 - 0.19 / found["B_saturation"], rel=0.001)
 
 
 def test_a_current_drives_the_core_with_its_gap(loss):
@@ -76,15 +76,29 @@ def test_a_current_drives_the_core_with_its_gap(loss):
     options = f"--shape ETD34 --turns {TURNS} --gap 5e-4 --T-degC {T_DEGC}"
     assert loss({"t": TIME, "i": CURRENT}, options)["P_loss"] == pytest.approx(trace.P_loss[-200:].mean(), rel=0.002)
     both = loss(BUCK, options)
-    assert both["B_dc"] == pytest.approx(trace.B[-200:].mean(), rel=0.005)
+    assert both["B_dc"] == pytest.approx(trace.B[-200:].mean(), rel=0.001)
     assert both["B_swing"] == pytest.approx(0.08 * AREA / core.area)
 
 
 def test_a_voltage_alone_tells_the_bias_only_from_rest(loss):
     found = loss({"t": TIME, "v": VOLTAGE}, WOUND)
-    assert found["p_loss"] == pytest.approx(steady(FLUX - 0.15), rel=0.005) and "--B-dc" in found["warnings"][0]
+    assert found["p_loss"] == pytest.approx(steady(FLUX - 0.15), rel=0.001) and "--B-dc" in found["warnings"][0]
     rising = VOLTAGE + np.where(np.arange(32) < 8, 0.11 * TURNS * AREA / 2e-5, 0)
     assert loss({"t": TIME, "v": rising}, WOUND)["B_dc"] == pytest.approx(0.15)
+
+
+def test_a_sine_of_few_samples_keeps_its_voltage(loss):
+    t = np.arange(100) * 1e-5 / 16
+    found = loss({"t": t, "v": 0.1 * TURNS * AREA * 2e5 * np.pi * np.cos(2e5 * np.pi * t)}, f"{WOUND} --B-dc 0")
+    expected = hystfmu.core_loss(CELL, 0.1 * np.sin(np.arange(512) * np.pi / 256), 1e5, T_DEGC)
+    assert found["p_loss"] == pytest.approx(expected, rel=0.007)
+
+
+def test_the_current_shows_where_the_voltage_switches_between_its_samples(loss):
+    t = (np.arange(200) + 0.1) * 4e-7
+    grid = {"t": t, "v": np.where(t % 1e-5 < 2.5e-6, 64, -64 / 3), "i": np.interp(t, TIME, CURRENT)}
+    assert loss(grid, WOUND)["p_loss"] == pytest.approx(steady(), rel=0.001)
+    assert "Add --i" in loss({"t": t, "v": grid["v"]}, f"{WOUND} --B-dc 0.15")["warnings"][0]
 
 
 def test_a_load_current_with_no_mean_is_no_bias(loss):
@@ -98,7 +112,7 @@ def test_a_predictor_answers_when_it_is_named_and_igse_is_exact_for_a_sine(loss)
     for name in ("loss:N87", CELL):
         found = loss(sine, "", name)
         assert found["p_loss"] == pytest.approx(hystfmu.core_loss(name, sine["B"][:100], 1e5, 50), rel=0.003)
-        assert found["p_igse"] == pytest.approx(found["p_loss"], rel=0.01) and found["P_loss"] is None
+        assert found["p_igse"] == pytest.approx(found["p_loss"], rel=0.002) and found["P_loss"] is None
     old = loss(sine, "--T-degC 25", str(ROOT / "tests/fixtures/format1/loss.onnx"))
     assert old["p_loss"] > 0 and old["margin"] is None and "temperatures was not used" in old["notes"][0]
 
@@ -122,6 +136,8 @@ def test_the_steady_temperature_balances_the_heat(loss):
     found = loss({"t": TIME, "B": FLUX}, f"{options} 150")
     assert found["T_degC"] > 45 and found["T_degC"] == pytest.approx(40 + 150 * found["P_loss"], abs=0.05)
     assert found["p_loss"] == pytest.approx(steady(T_degC=found["T_degC"]), rel=0.002)
+    cooling = {"volume": AREA * LENGTH, "R_thermal": 150, "T_ambient": 40}
+    assert hystfmu.core_temperature(CELL, FLUX, t=TIME, **cooling).T_degC == pytest.approx(found["T_degC"], abs=0.05)
     assert "thermal runaway" in loss({"t": TIME, "B": FLUX}, f"{options} 5000")
 
 
@@ -142,7 +158,7 @@ def test_the_text_the_table_and_the_picture(tmp_path, capsys, monkeypatch):
         assert part in said
     t, B, H, p_loss = table.to_numpy().T
     assert np.dot(p_loss[1:], np.diff(t)) / np.ptp(t) == pytest.approx(steady(T_degC=25), rel=0.002)
-    assert np.trapezoid(H, B) / np.ptp(t) == pytest.approx(steady(T_degC=25), rel=0.05)
+    assert np.trapezoid(H, B) / np.ptp(t) == pytest.approx(steady(T_degC=25), rel=0.02)
     assert "<svg" in (tmp_path / "out.svg").read_text(encoding="utf-8")
 
 
@@ -164,6 +180,7 @@ def test_the_text_the_table_and_the_picture(tmp_path, capsys, monkeypatch):
         ({"t": TIME, "i": CURRENT}, WOUND, "Give the core's --gap or --inductance"),
         ({"t": TIME, "V(a)": VOLTAGE, "V(b)": VOLTAGE}, WOUND, "cannot tell which columns"),
         ({"t": TIME, "V(a)": VOLTAGE}, f"{WOUND} --v V(a,c)", "names no column"),
+        ({"t": np.arange(400) // 2 * 1e-7, "B": 0.1 * np.sin(np.arange(400) * np.pi / 50)}, CORE, "more digits"),
         ({"B": FLUX}, CORE, "has no time"),
         ({"t": TIME, "B": 0 * FLUX}, CORE, "never changes"),
         ({"t": TIME, "B": FLUX}, "--R-thermal 10", "needs the core's volume"),
@@ -248,26 +265,54 @@ def test_a_simulated_converter_loses_what_fine_steps_through_its_flux_do(loss, t
     linkage = inductance * (signals["i(l1)"] + 0.995 / 6 * signals.get("i(l2)", 0))
     found = loss(raw, f"{options} {CORE}")
     expected = stepped_loss(CELL, signals["time"], linkage / (turns * AREA), end - max(period, 1e-4), parts=2)
-    assert found["p_loss"] == pytest.approx(expected, rel=0.01)
-    assert found["f"] == pytest.approx(1 / period, rel=0.005)
+    assert found["p_loss"] == pytest.approx(expected, rel=0.007)
+    assert found["f"] == pytest.approx(1 / period, rel=0.001)
     for other in [(step, end), (step, 1.83 * end, 0.53 * end)]:
         assert loss(simulate(tmp_path, netlist, *other), f"{options} {CORE}")["p_loss"] == pytest.approx(
             found["p_loss"], 0.01
         )
     if name == "flyback":
         primary = f"--i I(L1) --turns 36 --inductance 420e-6 {CORE}"
-        assert loss(raw, f"--v V(a,b) {primary}")["p_loss"] == pytest.approx(expected, rel=0.02)
+        assert loss(raw, f"--v V(a,b) {primary}")["p_loss"] == pytest.approx(expected, rel=0.012)
         assert "jumps to zero" in loss(raw, primary)
 
 
+FLYBACK, _, WINDINGS = CONVERTERS["flyback"]
+UNDAMPED = FLYBACK.replace("Cs b snubber 220p\nRs snubber 0 200", "Cs b 0 100p").replace("Rd s 0 300\n", "")
+
+
+def flyback_flux(raw):
+    signals = {name: values for name, values, _ in raw_signals(raw)}
+    return signals, signals["time"], 420e-6 * (signals["i(l1)"] + 0.995 / 6 * signals["i(l2)"]) / (36 * AREA)
+
+
+@pytest.mark.slow
 def test_ringing_that_nothing_damps_is_averaged_wherever_the_record_ends(loss, tmp_path):
     """ngspice's steps excite it more in one period and less in the next."""
-    netlist, _, options = CONVERTERS["flyback"]
-    undamped = netlist.replace("Cs b snubber 220p\nRs snubber 0 200", "Cs b 0 100p").replace("Rd s 0 300\n", "")
-    signals = {name: values for name, values, _ in raw_signals(simulate(tmp_path, undamped, 25e-9, 1.2e-3))}
-    t, B = signals["time"], 420e-6 * (signals["i(l1)"] + 0.995 / 6 * signals["i(l2)"]) / (36 * AREA)
+    signals, t, B = flyback_flux(simulate(tmp_path, UNDAMPED, 25e-9, 1.2e-3))
     expected = stepped_loss(CELL, t, B, 0.6e-3, parts=1)
     for start, end in [(0, 1.1e-3), (0.13e-3, 1.167e-3), (0, 1.2e-3)]:
         part = {name: signals[name][(start <= t) & (t <= end)] for name in ("time", "v(a)", "v(b)", "i(l1)", "i(l2)")}
-        found = loss(part, f"{options} {CORE}")
+        found = loss(part, f"{WINDINGS} {CORE}")
         assert found["p_loss"] == pytest.approx(expected, rel=0.01) and found["periods"] > 32
+        assert "steps of at most" in found["warnings"][0]
+
+
+@pytest.mark.slow
+def test_a_result_follows_its_own_flux_and_holds_once_the_steps_are_short_enough(loss, tmp_path):
+    results, fluxes_own, warned = [], [], []
+    for step in (25e-9, 12.5e-9, 4e-9, 2e-9):
+        raw = simulate(tmp_path, UNDAMPED, step, 1.2e-3, 0.5e-3)
+        found = loss(raw, f"{WINDINGS} {CORE}")
+        results.append(found["p_loss"])
+        fluxes_own.append(stepped_loss(CELL, *flyback_flux(raw)[1:], 0.85e-3, parts=1))
+        warned.append(any("steps of at most" in each for each in found["warnings"]))
+    assert results == pytest.approx(fluxes_own, rel=0.006)
+    assert warned == [True, True, False, False] and results[2] == pytest.approx(results[3], rel=0.002)
+
+
+@pytest.mark.slow
+def test_edges_within_a_simulators_long_steps_cost_no_loss(loss, tmp_path):
+    netlist, (_, end, _), options = CONVERTERS["pfc"]
+    coarse, fine = (loss(simulate(tmp_path, netlist, step, end), f"{options} {CORE}") for step in (200e-9, 10e-9))
+    assert coarse["p_loss"] == pytest.approx(fine["p_loss"], rel=0.005)

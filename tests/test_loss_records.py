@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from waveforms import T_DEGC, boost_pfc, ripple, stepped_loss, triangle
 
-from hystfmu import InputError, core_loss
+from hystfmu import InputError, RunawayError, core_loss, core_temperature
 from hystfmu.loss.igse import Steinmetz
 from hystfmu.loss.noise import without_noise
 from hystfmu.loss.reversals import loops
@@ -57,16 +57,16 @@ def test_the_period_is_found_in_a_record_of_any_length(name):
     expected = stepped_loss(CELL, *sampled(name, 4, finer=20), 2 * period, parts=1)
     for periods, first in [(1, 0), (1.76, 0), (1.7, 0.2), (2, 0), (3.37, 0.6)]:
         t, B = sampled(name, periods, first)
-        assert steady_stretch(t, B).period == pytest.approx(period, rel=0.005), periods
-        assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.01), periods
-        assert core_loss(CELL, B, 1 / period, T_DEGC, t=t) == pytest.approx(expected, rel=0.01), periods
+        assert steady_stretch(t, B).period == pytest.approx(period, rel=0.001), periods
+        assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.005), periods
+        assert core_loss(CELL, B, 1 / period, T_DEGC, t=t) == pytest.approx(expected, rel=0.005), periods
 
 
 @pytest.mark.parametrize("name", WAVES)
 def test_the_integral_of_a_voltage_may_drift(name):
     t, B = sampled(name, 3.37, 0.6)
     period = WAVES[name][1]
-    assert steady_stretch(t, B + 0.5 * t / period, drifts=True).period == pytest.approx(period, rel=0.005)
+    assert steady_stretch(t, B + 0.5 * t / period, drifts=True).period == pytest.approx(period, rel=0.001)
 
 
 @pytest.mark.parametrize("name", ["buck", "discontinuous", "minor loops"])
@@ -75,7 +75,7 @@ def test_a_start_up_is_left_out(name, periods):
     t, B = sampled(name, periods)
     rising = 1 - np.exp(-10 * t / t[-1]) * np.cos(25 * t / t[-1])
     steady = core_loss(CELL, sampled(name, 1)[1], 1 / WAVES[name][1], T_DEGC)
-    assert core_loss(CELL, rising * B, t=t, T_degC=T_DEGC) == pytest.approx(steady, rel=0.01)
+    assert core_loss(CELL, rising * B, t=t, T_degC=T_DEGC) == pytest.approx(steady, rel=0.003)
 
 
 @pytest.mark.parametrize("drifts", [False, True])
@@ -89,13 +89,13 @@ def test_a_filter_that_rings_is_no_mains_cycle(periods, drifts):
 def test_a_predictor_takes_uneven_steps_corners_and_a_given_bias():
     expected = core_loss("N87", 0.1 * np.sin(np.arange(128) * np.pi / 64), 1e5, 50)
     t = np.sort(np.r_[0, np.random.default_rng(0).random(300), 1]) * 1e-5
-    assert core_loss("N87", 0.1 * np.sin(2e5 * np.pi * t), t=t, T_degC=50) == pytest.approx(expected, rel=0.005)
+    assert core_loss("N87", 0.1 * np.sin(2e5 * np.pi * t), t=t, T_degC=50) == pytest.approx(expected, rel=0.001)
     for t in (np.arange(64) / 64e5, (np.arange(64) / 64) ** 1.3 * 1e-5):  # without the end point
-        assert core_loss("N87", 0.1 * np.sin(2e5 * np.pi * t), t=t, T_degC=50) == pytest.approx(expected, rel=0.01)
+        assert core_loss("N87", 0.1 * np.sin(2e5 * np.pi * t), t=t, T_degC=50) == pytest.approx(expected, rel=0.002)
     even = 0.1 * triangle(np.arange(1000) / 1000, 0.3)
     for H_dc in (None, 20):
         corners = core_loss("N27", [-0.1, 0.1, 0.1, -0.1], t=[0, 3e-6, 3e-6, 1e-5], T_degC=[25, 50], H_dc=H_dc)
-        assert corners == pytest.approx(core_loss("N27", even, 1e5, [25, 50], H_dc), rel=0.005)
+        assert corners == pytest.approx(core_loss("N27", even, 1e5, [25, 50], H_dc), rel=0.001)
 
 
 @pytest.mark.parametrize("duty", [0.02, 0.3])
@@ -103,7 +103,7 @@ def test_corners_lose_what_fine_steps_do(duty):
     t = np.sort(np.r_[np.arange(21), np.arange(20) + duty]) * 1e-5
     B = 0.1 + 0.05 * triangle(t * 1e5 + 1e-12, duty)
     expected = stepped_loss(CELL, t, B, 1.9e-4, parts=200)
-    assert core_loss(CELL, B[:3], t=t[:3], T_degC=T_DEGC) == pytest.approx(expected, rel=0.003)
+    assert core_loss(CELL, B[:3], t=t[:3], T_degC=T_DEGC) == pytest.approx(expected, rel=0.002)
 
 
 def test_a_mains_cycle_by_its_corners():
@@ -111,7 +111,7 @@ def test_a_mains_cycle_by_its_corners():
     mains = np.sin(100 * np.pi * t)
     B = 0.2 * mains + 0.03 * np.abs(mains) * (-1) ** np.arange(len(t))
     expected = stepped_loss(CELL, np.r_[t, t[1:] + 0.02], np.r_[B, B[1:]], 0.02, parts=32)
-    assert core_loss("N87", B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.005)
+    assert core_loss("N87", B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.001)
 
 
 def test_jitter_is_averaged_out():
@@ -120,7 +120,7 @@ def test_jitter_is_averaged_out():
     B = np.zeros(601)
     B[1::2] = 0.1 * widths
     losses = [core_loss(CELL, B[:end], t=t[:end], T_degC=T_DEGC) for end in range(581, 602, 2)]
-    assert losses == pytest.approx([stepped_loss(CELL, t, B, 1e-3, parts=16)] * 11, rel=0.015)
+    assert losses == pytest.approx([stepped_loss(CELL, t, B, 1e-3, parts=16)] * 11, rel=0.003)
 
 
 def test_periods_that_scatter_are_averaged_and_warned_of():
@@ -140,8 +140,46 @@ def test_corners_between_samples_are_not_cut_off(samples):
     expected = core_loss(CELL, [0.11, 0.19, 0.11], t=[0, 2.7e-6, 1e-5], T_degC=T_DEGC)
     t = (np.arange(5 * samples) + 0.43) * 1e-5 / samples
     B = 0.15 + 0.04 * triangle(1e5 * t, 0.27)
-    assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.003)
-    assert core_loss(CELL, B[:samples], 1e5, T_DEGC) == pytest.approx(expected, rel=0.003)
+    assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.001)
+    assert core_loss(CELL, B[:samples], 1e5, T_DEGC) == pytest.approx(expected, rel=0.001)
+
+
+@pytest.mark.parametrize("samples", [12, 20.4])
+def test_arcs_between_samples_are_not_cut_off(samples):
+    expected = core_loss(CELL, 0.1 * np.sin(np.arange(512) * np.pi / 256), 1e5, T_DEGC)
+    t = (np.arange(int(6 * samples)) + 0.43) * 1e-5 / samples
+    assert core_loss(CELL, 0.1 * np.sin(2e5 * np.pi * t), t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.008)
+
+
+def test_the_corners_of_a_six_step_flux_stay_corners():
+    t, B = np.arange(31) / 6e5, 0.05 * np.resize([-2.0, -1, 1, 2, 1, -1], 31)
+    expected = stepped_loss(CELL, t, B, 4e-5, parts=100)
+    assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.001)
+
+
+def test_steps_that_are_too_long_for_the_ringing_are_told_which_to_take():
+    def uneven(step):
+        t = np.cumsum(step * np.resize([0.8, 1.0, 1.2], round(5e-5 / step)))
+        return t, discontinuous(t)
+
+    advised = steady_stretch(*uneven(8e-8)).advised_step
+    assert 5e-9 < advised < 2e-8 and steady_stretch(*uneven(advised)).advised_step is None
+    t, B = uneven(8e-8)
+    with pytest.warns(UserWarning, match="steps of at most"):
+        core_loss(CELL, B, t=t, T_degC=T_DEGC)
+
+
+def test_a_core_settles_where_it_sheds_its_loss_or_runs_away():
+    B, cooling = 0.1 * np.sin(np.arange(64) * np.pi / 32), {"volume": 8e-6, "T_ambient": 40}
+    T_degC, P_loss = core_temperature("N87", B, 1e5, R_thermal=50, **cooling)
+    assert T_degC > 60 and T_degC == pytest.approx(40 + 50 * P_loss, abs=0.02)
+    assert P_loss == pytest.approx(8e-6 * core_loss("N87", B, 1e5, T_degC))
+    with pytest.raises(RunawayError, match="thermal runaway"):
+        core_temperature("N87", B, 1e5, R_thermal=2000, **cooling)
+    with pytest.raises(InputError, match="in m³"):
+        core_temperature("N87", B, 1e5, volume=8000, R_thermal=50, T_ambient=40)
+    with pytest.raises(InputError, match="one waveform"):
+        core_temperature("N87", B, [1e5, 2e5], R_thermal=50, **cooling)
 
 
 SHAPES = {

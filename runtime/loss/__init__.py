@@ -1,8 +1,9 @@
-"""Mean core loss from periodic flux density."""
+"""The mean loss of a core under a periodic flux density, and the temperature that it leads to."""
 
 import warnings
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 from hystfmu.engines.choice import GPU_BLOCK
 from hystfmu.errors import InputError, OutOfRangeWarning
 from hystfmu.files import StrPath
+from hystfmu.loss.heat import steady_temperature
 from hystfmu.loss.material import EvenPeriods, LossMaterial, LossQuery
 from hystfmu.loss.noise import denoised
 from hystfmu.loss.periods import Array
-from hystfmu.loss.sampling import distinct
+from hystfmu.loss.sampling import check_digits, distinct
 from hystfmu.loss.stretch import steady_stretch
 from hystfmu.modelfile import read_model
 from hystfmu.program.parameters import numbers
@@ -21,9 +23,16 @@ from hystfmu.shipped import list_models, name_key
 
 FEWEST_SAMPLES = 16
 # No core comes near these, so a larger value is in another unit.
-MAX_RMS_FLUX, MAX_FREQUENCY = 3.0, 1e10
+MAX_RMS_FLUX, MAX_FREQUENCY, MAX_VOLUME = 3.0, 1e10, 60.0
 # Waveforms go through in blocks of this many values, which stay in the processor's cache.
 _BLOCK = 2**18
+
+
+class Heating(NamedTuple):
+    """A core's steady temperature in °C, and its loss there in W."""
+
+    T_degC: float
+    P_loss: float
 
 
 def core_loss(
@@ -47,7 +56,57 @@ def core_loss(
             period is.
         device: "cuda" runs the model on a GPU, which pays for many thousands of waveforms.
     """
-    query, B = LossQuery(_open(model, device)), numbers("B", B)
+    loss, doubts = _losses(_open(model, device), B, f, T_degC, H_dc, t)
+    for each in doubts:
+        warnings.warn(each, stacklevel=2)
+    return loss[()]
+
+
+def core_temperature(
+    model: StrPath,
+    B: ArrayLike,
+    f: float | None = None,
+    *,
+    volume: float,
+    R_thermal: float,
+    T_ambient: float,
+    H_dc: float | None = None,
+    t: ArrayLike | None = None,
+) -> Heating:
+    """The temperature at which a core sheds its own loss, and that loss. If there is none, a `RunawayError`.
+
+    Args:
+        model, B, f, H_dc, t: as in `core_loss`, for one waveform.
+        volume: of the core, in m³.
+        R_thermal, T_ambient: the resistance from the core to the air in K/W, and the air's temperature in °C.
+    """
+    if np.ndim(B) > 1 or any(np.asarray(each).ndim for each in (f, H_dc, volume, R_thermal, T_ambient)):
+        raise InputError("core_temperature takes one waveform, and one value of each condition. Call it once for each")
+    if not 0 < numbers("volume", volume) <= MAX_VOLUME:
+        raise InputError(f"volume must be positive and in m³, but is {volume:g}")
+    if not 0 <= numbers("R_thermal", R_thermal) < np.inf:
+        raise InputError(f"R_thermal must be finite and not negative, but is {R_thermal:g}")
+    material = _open(model, "cpu")
+    losses_at = cache(lambda T_degC: _losses(material, B, f, T_degC, H_dc, t))
+    T_degC = steady_temperature(
+        lambda T: float(volume * losses_at(T)[0]), float(numbers("T_ambient", T_ambient)), float(R_thermal)
+    )
+    loss, doubts = losses_at(T_degC)
+    for each in doubts:
+        warnings.warn(each, stacklevel=2)
+    return Heating(T_degC, float(volume * loss))
+
+
+def _losses(
+    material: LossMaterial,
+    B: ArrayLike,
+    f: ArrayLike | None,
+    T_degC: ArrayLike | None,
+    H_dc: ArrayLike | None,
+    t: ArrayLike | None,
+) -> tuple[Array, list[Warning]]:
+    """The answer of `core_loss`, and its warnings."""
+    query, B = LossQuery(material), numbers("B", B)
     if T_degC is None or (f is None and t is None):
         raise InputError("core_loss needs the temperature T_degC, and the frequency f or the times t")
     if B.ndim == 0 or B.shape[-1] < (FEWEST_SAMPLES if t is None else 3):
@@ -57,14 +116,15 @@ def core_loss(
         )
     conditions, shape = _conditions(B, 1.0 if f is None else f, T_degC, H_dc)
     if not conditions.size:
-        return np.empty(shape)
+        return np.empty(shape), []
     query.limits.check_temperature(conditions[1])
     waves = B.reshape(-1, B.shape[-1])
     _check_flux(waves)
     which = None if B.shape[:-1] == shape else np.broadcast_to(np.arange(len(waves)).reshape(B.shape[:-1]), shape).flat
     loss = np.empty(conditions.shape[1])
+    doubts: list[Warning] = []
     if t is None:
-        rows = 1 + (_BLOCK if device == "cpu" else GPU_BLOCK) // max(B.shape[-1], 128)
+        rows = 1 + (_BLOCK if material.device == "cpu" else GPU_BLOCK) // max(B.shape[-1], 128)
         for first in range(0, len(loss), rows):
             block = slice(first, first + rows)
             loss[block] = query.of_even(
@@ -75,14 +135,12 @@ def core_loss(
         jobs = np.column_stack([np.arange(len(loss)) if which is None else which[:], conditions[0]])
         for job in np.unique(jobs, axis=0):
             same, (instants, wave) = (jobs == job).all(axis=1), distinct(times, waves[int(job[0])])
+            check_digits(times, waves[int(job[0])])
             wave = denoised(instants, wave)
             stretch = steady_stretch(instants, wave, None if f is None else job[1])
             loss[same] = query.of_stretch(instants, wave, stretch, *conditions[1:, same])
-            for message in stretch.warnings():
-                warnings.warn(message, stacklevel=2)
-    for message in dict.fromkeys(query.warnings):
-        warnings.warn(message, OutOfRangeWarning, stacklevel=2)
-    return loss.reshape(shape)[()]
+            doubts += map(UserWarning, stretch.warnings())
+    return loss.reshape(shape), [*doubts, *map(OutOfRangeWarning, dict.fromkeys(query.warnings))]
 
 
 def is_bare(name: str) -> bool:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hystfmu.loss.arcs import with_arcs
 from hystfmu.loss.periods import Array
-from hystfmu.loss.sampling import between
+from hystfmu.loss.sampling import between, distinct
 
 # A step hides a corner if the bends at both its ends are this many times those before and after.
 SHARPNESS = 20.0
@@ -38,8 +39,10 @@ def periods_with_corners(B: Array) -> tuple[Array, Array]:
 
 
 def excerpt(t: Array, values: Array, start: float, end: float) -> tuple[Array, Array]:
-    """The record from `start` to `end`, with its corners."""
+    """The record from `start` to `end`, with its corners and its arcs."""
     first, last = np.searchsorted(t, [start, end])
     near = slice(max(first - _MARGIN, 0), last + _MARGIN)
     t, values = t[near], values[near]
-    return between(*(with_corners(t, values) if len(t) > 2 * _MARGIN else (t, values)), start, end)
+    if len(t) > 2 * _MARGIN:
+        t, values = with_arcs(*distinct(*with_corners(t, values)))
+    return between(t, values, start, end)

@@ -7,12 +7,14 @@ import numpy as np
 
 from hystfmu.core import load
 from hystfmu.errors import InputError
+from hystfmu.loss.arcs import arc_areas, lists_corners
 from hystfmu.loss.corners import excerpt
 from hystfmu.loss.currents import ALL_CURRENTS, SLOW_CYCLES, CurrentFit, anchored, check_for_jumps
+from hystfmu.loss.edges import swing_in_doubt, voltage_integral
 from hystfmu.loss.noise import denoised
 from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import typical_sweep
-from hystfmu.loss.sampling import between, closed, distinct, integral, mean, regridded
+from hystfmu.loss.sampling import between, check_digits, closed, distinct, integral, is_even, mean, regridded
 from hystfmu.loss.steady import last_lap
 from hystfmu.loss.stretch import Stretch, steady_stretch
 from hystfmu.modelfile import ModelFile
@@ -21,6 +23,8 @@ from hystfmu.modelfile import ModelFile
 SAME_INDUCTANCE = 1.15
 # With no gap, a current that takes B to this share of the saturation was meant for another core.
 SATURATED = 0.9
+# A swing that is in doubt by more than this share is worth a warning.
+DOUBTFUL_SWING = 0.02
 
 
 @dataclass(frozen=True)
@@ -63,35 +67,31 @@ class SteadyFlux:
         span: tuple[float, float] | None = None,
         B_dc: float | None = None,
     ) -> None:
-        t, B, v, i = record
-        self.winding, self.B_dc, self._by_voltage = winding, B_dc, v is not None
+        self.winding, self.B_dc = winding, B_dc
         self.notes: list[str] = []
         self._fit: CurrentFit | None = None
+        B, v, i = record.B, record.v, record.i
         if v is not None and winding:
-            B = integral(t, v) / winding.linkage(1.0)
-        t, lead = distinct(t, next(each for each in (B, i) if each is not None))
-        if len(t) < 3:
-            raise InputError("the record has fewer than 3 distinct times. Give a whole period")
-        if not np.ptp(lead if v is None else v):
-            raise InputError("the waveform never changes. Choose the columns with --B, --v or --i")
-        lead = lead if self._by_voltage else self._denoised(t, lead)
-        if B is None:
-            check_for_jumps(t, lead)
+            B = voltage_integral(record.t, v, i) / winding.linkage(1.0)
+        # Without B or a voltage, the current stands in for the flux until a material is known.
+        t, shape = self._checked(record, next(each for each in (B, i) if each is not None))
         if span:
             self.stretch = _spanned(t, *span)
         elif B is not None and i is not None and (steady := anchored(record.t, B, i)) is not None:
             self.stretch = steady_stretch(t, distinct(record.t, steady)[1], f)
         else:
-            self.stretch = steady_stretch(t, lead, f, drifts=self._by_voltage)
+            self.stretch = steady_stretch(t, shape, f, drifts=v is not None)
         self.warnings = self.stretch.warnings()
-        window = self.stretch[:2]
-        self._B = None if B is None else excerpt(t, lead, *window)
-        self._i = None
-        if i is not None:
+        window = self.stretch.start, self.stretch.end
+        part = excerpt(t, shape, *window)
+        self._B = None if B is None else part
+        self._i = part if B is None else None
+        if B is not None and i is not None:
             # Beside a voltage, a winding's current may jump at an instant that is written twice.
-            self._i = excerpt(t, lead, *window) if B is None else between(record.t, i, *window)
-        if self._by_voltage:
-            self._integrate(t, lead, keeps_drift=span is not None)
+            self._i = between(record.t, i, *window) if len(t) < len(record.t) else excerpt(t, i, *window)
+        if v is not None:
+            self._follow_voltage(*between(record.t, v, *window), may_hide_edges=i is None and is_even(record.t))
+            self._settle_drift_and_bias(t, shape, keeps_drift=span is not None)
 
     def of(self, cell: ModelFile | None, T_degC: float) -> tuple[Array, Array, list[str]]:
         """The times and B of a closed period in a core of this material, and notes on it."""
@@ -107,13 +107,37 @@ class SteadyFlux:
         t, B = regridded(*closed(t, B))
         return t, B if self.B_dc is None else B + self.B_dc - mean(t, B), notes
 
-    def _denoised(self, t: Array, values: Array) -> Array:
-        smooth = denoised(t, values)
-        if smooth is not values:
-            self.notes.append(f"Noise of {np.std(values - smooth) / np.ptp(smooth):.1%} of the swing was filtered out.")
-        return smooth
+    def _checked(self, record: Recording, values: Array) -> tuple[Array, Array]:
+        """B or the current at distinct times, and without an instrument's noise."""
+        t, once = distinct(record.t, values)
+        if len(t) < 3:
+            raise InputError("the record has fewer than 3 distinct times. Give a whole period")
+        if not np.ptp(once if record.v is None else record.v):
+            raise InputError("the waveform never changes. Choose the columns with --B, --v or --i")
+        if record.v is not None:  # its integral neither jumps nor is noisy
+            return t, once
+        smooth = denoised(t, once)
+        if smooth is not once:
+            self.notes.append(f"Noise of {np.std(once - smooth) / np.ptp(smooth):.1%} of the swing was filtered out.")
+        if record.B is None:
+            check_for_jumps(t, smooth)
+        check_digits(record.t, values)
+        return t, smooth
 
-    def _integrate(self, t: Array, whole_B: Array, keeps_drift: bool) -> None:
+    def _follow_voltage(self, t: Array, v: Array, may_hide_edges: bool) -> None:
+        """Add the arcs of the voltage to B, which is so far the integral of straight lines between its samples."""
+        assert self._B and self.winding
+        if may_hide_edges and (doubt := swing_in_doubt(t, v)) > DOUBTFUL_SWING:
+            self.warnings.append(
+                f"The voltage switches between its samples, which leaves the swing of B in doubt by {doubt:.0%}. "
+                "Add --i, which shows when it does, or sample it more often"
+            )
+        t, v = distinct(t, v)
+        if not lists_corners(integral(t, v - mean(t, v))):
+            times, B = self._B
+            self._B = times, B + np.interp(times, t, arc_areas(t, v)) / self.winding.linkage(1.0)
+
+    def _settle_drift_and_bias(self, t: Array, whole_B: Array, keeps_drift: bool) -> None:
         """Take out the drift that a resistance or a probe's offset gives, and find what sets the bias."""
         assert self._B and self.winding
         times, B = self._B
@@ -175,7 +199,7 @@ class SteadyFlux:
                 f"with no gap, {np.abs(i).max():.3g} A saturate {cell.card.material or cell.name}. "
                 "Give the core's --gap or --inductance"
             )
-        return between(t, np.r_[B[-1], B], *self.stretch[:2])
+        return between(t, np.r_[B[-1], B], self.stretch.start, self.stretch.end)
 
     def _compared_inductances(self, fit: CurrentFit, of_current: tuple[Array, Array]) -> list[str]:
         assert self.winding

@@ -15,7 +15,7 @@ from hystfmu.loss.corners import excerpt, periods_with_corners
 from hystfmu.loss.limits import Limits
 from hystfmu.loss.noise import without_noise
 from hystfmu.loss.periods import Array
-from hystfmu.loss.sampling import closed, mean, regridded
+from hystfmu.loss.sampling import closed, mean, regridded, squared_rate
 from hystfmu.loss.stretch import MOST_PERIODS, Stretch
 from hystfmu.modelfile import ModelFile
 from hystfmu.predictor import CompiledPredictor, Prediction
@@ -191,7 +191,7 @@ def _drawn_evenly(t: Array, B: Array) -> tuple[Array, bool]:
     period = t[-1] - t[0]
     even = np.interp(t[0] + period * np.arange(EVEN_SAMPLES) / EVEN_SAMPLES, t, B)
     shown = EVEN_SAMPLES * np.sum((even - np.roll(even, 1)) ** 2)
-    return even, bool(period * np.sum(np.diff(B) ** 2 / np.diff(t)) <= 1.005 * shown)
+    return even, bool(period * squared_rate(t, B)[-1] <= 1.005 * shown)
 
 
 def _count_turns(B: Array) -> NDArray[np.int64]:

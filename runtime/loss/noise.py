@@ -14,6 +14,7 @@ import numpy as np
 
 from hystfmu.loss.corners import with_corners
 from hystfmu.loss.periods import Array
+from hystfmu.loss.sampling import is_even
 
 FEWEST_SAMPLES, FEWEST_STAIRS = 128, 16
 CORNER_COST, ROUNDS = 2.0, 30
@@ -34,8 +35,7 @@ class Noise(NamedTuple):
 
 def denoised(t: Array, values: Array) -> Array:
     """A record without its noise, or `values` itself if it has none. Only an instrument samples evenly."""
-    steps = np.diff(t)
-    return without_noise(values) if np.ptp(steps) < 0.2 * steps.mean() else values
+    return without_noise(values) if is_even(t) else values
 
 
 def without_noise(values: Array, is_closed: bool = False) -> Array:

@@ -1,6 +1,5 @@
-"""What a material makes of a steady flux: its loss and its margin to saturation, at a given or a steady temperature."""
+"""What a material makes of a steady flux: its loss, its loop and its margin to saturation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +13,6 @@ from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import typical_cycle
 from hystfmu.loss.sampling import mean
 from hystfmu.loss.steady import last_lap
-
-# In K: a core is warmed in steps of at most the first, and its steady temperature is found within the second.
-WARMING_STEP, TEMPERATURE_TOLERANCE = 10.0, 0.02
-
-
-class Runaway(InputError):
-    """The core makes more heat than it sheds, until it saturates or reaches its Curie point."""
 
 
 @dataclass(frozen=True)
@@ -73,31 +65,3 @@ def rating_of(material: LossMaterial, flux: SteadyFlux, T_degC: float) -> Rating
         p_loss = query.of_stretch(t, B, stretch, T, np.array([np.nan]))[0]
         warnings = query.warnings
     return Rating(material, T_degC, float(p_loss), t, B, H, w_loss, notes, list(dict.fromkeys(warnings)))
-
-
-def heated(rating_at: Callable[[float], Rating], T_ambient: float, kelvin_per_density: float) -> Rating:
-    """At the first temperature above the ambient at which the loss keeps the core just that warm."""
-
-    def excess(rating: Rating) -> float:
-        return T_ambient + kelvin_per_density * rating.p_loss - rating.T_degC
-
-    cool = hot = rating_at(T_ambient)
-    step = WARMING_STEP
-    while excess(hot) > TEMPERATURE_TOLERANCE:
-        try:
-            cool, hot = hot, rating_at(hot.T_degC + min(step, 2 * excess(hot) + 1))
-        except InputError as error:
-            step /= 4
-            if step < 0.1:
-                raise Runaway(
-                    f"thermal runaway: up to {hot.T_degC:.0f} °C the core makes more heat than it sheds, and then "
-                    f"{str(error).partition('. ')[0]}"
-                ) from error
-    found = hot
-    for _ in range(20):
-        if abs(excess(found)) <= TEMPERATURE_TOLERANCE:
-            break
-        share = excess(cool) / (excess(cool) - excess(hot))
-        found = rating_at(cool.T_degC + share * (hot.T_degC - cool.T_degC))
-        cool, hot = (found, hot) if excess(found) > 0 else (cool, found)
-    return found

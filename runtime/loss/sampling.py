@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hystfmu.errors import InputError
 from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import typical_sweep
 
@@ -11,6 +12,8 @@ STEPS_PER_SWEEP, RATE_STEP = 24, 0.03
 MOST_SAMPLES = 4_000_000
 # Ends that differ by up to this share of a typical sweep have drifted apart.
 MOST_DRIFT = 0.1
+# Up to this share of its path, what a flux moves in no time is the rounding of a simulator's shortest steps.
+MOST_INSTANT_PATH = 0.05
 
 
 def integral(t: Array, values: Array) -> Array:
@@ -32,10 +35,30 @@ def path_length(values: Array) -> Array:
     return np.r_[0, np.cumsum(np.abs(np.diff(values)))]
 
 
+def squared_rate(t: Array, values: Array) -> Array:
+    """The running integral of the squared rate, which grows much as the loss does."""
+    return np.r_[0, np.cumsum(np.diff(values) ** 2 / np.diff(t))]
+
+
+def is_even(t: Array) -> bool:
+    """An instrument samples evenly, and a simulator that chooses its own steps does not."""
+    steps = np.diff(t)
+    return bool(np.ptp(steps) < 0.2 * steps.mean())
+
+
 def distinct(t: Array, values: Array) -> tuple[Array, Array]:
     """Simulators write an instant twice at an event. This keeps the later sample."""
     keep = np.append(t[1:] > t[:-1], True)
     return (t, values) if keep.all() else (t[keep], values[keep])
+
+
+def check_digits(t: Array, values: Array) -> None:
+    """Refuse a flux that moves while the time stands still."""
+    if len(instants := np.flatnonzero(t[1:] == t[:-1])):
+        moves = np.abs(np.diff(values))
+        if moves[instants].sum() > MOST_INSTANT_PATH * moves.sum():
+            worst = t[instants[moves[instants].argmax()]]
+            raise InputError(f"the flux moves while the time stands still, as at {worst:g} s. Save t with more digits")
 
 
 def between(t: Array, values: Array, start: float, end: float) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hystfmu.loss.periods import Array
-from hystfmu.loss.sampling import between, integral
+from hystfmu.loss.sampling import between, integral, squared_rate
 
 # A record of fewer periods shows no scatter. Of a longer one the later half counts, up to so many.
 FEWEST_PERIODS, MOST_AVERAGED = 16, 512
@@ -25,8 +25,7 @@ class Scatter:
         count = min(int((t[-1] - t[0]) / (2 * period)), MOST_AVERAGED)
         edges = t[-1] - period * np.arange(count, -1, -1)
         t, B = between(t, B, edges[0], edges[-1])
-        square_rate = np.r_[0, np.cumsum(np.diff(B) ** 2 / np.diff(t))]
-        squares, sums = (np.diff(np.interp(edges, t, total)) for total in (square_rate, integral(t, B)))
+        squares, sums = (np.diff(np.interp(edges, t, total)) for total in (squared_rate(t, B), integral(t, B)))
         self._squares = squares / (np.median(squares) or 1.0)
         self._levels = np.zeros(count) if drifts else sums / (period * np.abs(B).max())
         self._swing = np.ptp(B[t >= edges[-2]]) / np.abs(B).max()

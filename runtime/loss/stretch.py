@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.loss.arcs import SAMPLES_OF_A_CURVE, advised_step
+from hystfmu.loss.corners import with_corners
 from hystfmu.loss.envelope import LEAST_OVERLAP, STEADY, Envelope
 from hystfmu.loss.periods import CLOSE, LONGEST_WRAP, SAME, Array
 from hystfmu.loss.reversals import large_turns, typical_sweep
-from hystfmu.loss.sampling import between, mean, path_length
+from hystfmu.loss.sampling import between, distinct, is_even, mean, path_length
 from hystfmu.loss.scatter import FEWEST_PERIODS, Scatter
 
 # A record of many cycles has an envelope. A period of some cycles need not hold a whole number of them.
@@ -34,6 +36,7 @@ class Stretch(NamedTuple):
     Attributes:
         change: the share by which the record still changes towards its end.
         scatter: the share by which its mean square rate varies at random from period to period.
+        advised_step: in s, if the simulator's steps were too long for the curves of the flux.
     """
 
     start: float
@@ -41,6 +44,7 @@ class Stretch(NamedTuple):
     periods: int = 1
     change: float = 0.0
     scatter: float = 0.0
+    advised_step: float | None = None
 
     @property
     def period(self) -> float:
@@ -52,7 +56,12 @@ class Stretch(NamedTuple):
             found.append(
                 f"The record has not settled: it still changes by {self.change:.0%} towards its end. Give a longer one"
             )
-        if self.scatter > ERRATIC:
+        if self.advised_step:
+            found.append(
+                "The simulator's steps are too long for the ringing or the curves of this flux, which may change with "
+                f"them. Simulate with steps of at most {self.advised_step:.0e} s, or damp what the real circuit damps"
+            )
+        elif self.scatter > ERRATIC:
             found.append(
                 f"The periods scatter by {self.scatter:.0%}, as when a simulator's steps are too long for its edges or "
                 "its ringing. Their mean was taken, but the flux itself may change with a shorter step"
@@ -65,6 +74,14 @@ def steady_stretch(t: Array, B: Array, f: float | None = None, drifts: bool = Fa
 
     With `drifts`, B is the integral of a voltage, and may have any offset and a steady drift.
     """
+    stretch = _last_periods(t, B, f, drifts)
+    t, B = between(t, B, max(stretch.start, t[0]), stretch.end)
+    if len(t) < SAMPLES_OF_A_CURVE or is_even(t[1:-1]):
+        return stretch
+    return stretch._replace(advised_step=advised_step(*distinct(*with_corners(t, B))))
+
+
+def _last_periods(t: Array, B: Array, f: float | None, drifts: bool) -> Stretch:
     duration = t[-1] - t[0]
     level = B - (B[-1] - B[0]) * (t - t[0]) / duration if drifts else B
     cycles = typical_sweep(level)[1]
