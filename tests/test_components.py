@@ -41,8 +41,8 @@ def test_the_middle_limb_takes_the_least_magnetising_current():
     trace = load("three_limbs").run(PHASES * np.minimum(ANGLE / (20 * np.pi), 1)[:, None], DT)
     a, b, c = np.sqrt(np.mean(trace.i[-200:] ** 2, axis=0))
     assert b < 0.7 * min(a, c)
-    assert a == pytest.approx(c, rel=0.1)
-    assert np.ptp(trace.B[-200:], axis=0) == pytest.approx([2 * 280 / (100 * np.pi * 700 * 1e-3)] * 3, rel=0.01)
+    assert a == pytest.approx(c, rel=0.05)
+    assert np.ptp(trace.B[-200:], axis=0) == pytest.approx([2 * 280 / (100 * np.pi * 700 * 1e-3)] * 3, rel=0.001)
 
 
 def test_remanence_adds_to_the_inrush_or_takes_from_it():
@@ -70,7 +70,7 @@ def test_a_relays_work_closes_its_energy_balance(fringing):
     work = -means(force, trace.force) @ np.diff(gap, prepend=1e-3)
     supplied = 2e-5 * (v @ means(i, trace.i) - trace.P_copper.sum() - trace.P_loss.sum())
     assert work > 1e-3
-    assert work == pytest.approx(supplied, rel=1e-3)
+    assert work == pytest.approx(supplied, rel=1e-5)
 
 
 def test_a_current_transformer_keeps_its_ratio_until_the_burden_saturates_it():
@@ -142,8 +142,8 @@ def test_model_exchange_agrees_with_python(name):
     options = {"stop_time": time[-1], "output_interval": DT, "record_events": False, "input": table}
     result = fmpy.simulate_fmu(fmu_of(name, fmi=2).path, fmi_type="ModelExchange", **options)
     last = expected.i.shape[1]
-    assert_close(result[f"i[{last}]"][1:], expected.i[:, -1], 0.01)
-    assert result["w_loss[1]"][-1] == pytest.approx(expected.w_loss[-1, 0], rel=0.01)
+    assert_close(result[f"i[{last}]"][1:], expected.i[:, -1], 0.003)
+    assert result["w_loss[1]"][-1] == pytest.approx(expected.w_loss[-1, 0], rel=5e-4)
 
 
 def test_the_command_exports_and_runs_a_network(tmp_path):

@@ -116,7 +116,7 @@ def test_torch_arrays_pass_through(engine):
 @given(st.lists(st.floats(-3000, 3000), min_size=1, max_size=20), st.sampled_from([STEEL, "hystrnn:NO20"]))
 def test_inverse_gives_the_field_back_after_any_history(fields, name):
     B = hystfmu.load(name, "H").run(fields, 1e-3).B
-    np.testing.assert_allclose(hystfmu.load(name, "B").run(B, 1e-3).H, fields, atol=1e-2)
+    np.testing.assert_allclose(hystfmu.load(name, "B").run(B, 1e-3).H, fields, atol=1e-4)
 
 
 def test_state_moves_between_engines_files_and_copies(tmp_path):

@@ -29,7 +29,7 @@ def test_every_peak_is_the_runtimes(results):
         for angle, peak in zip(ANGLES, peaks, strict=True):
             core.reset()
             trace = core.run(np.outer(V_PEAK * np.sin(phase + np.radians(angle)), [1, 0]), dt)
-            assert peak == pytest.approx(np.abs(trace.i[:, 0]).max(), rel=0.002)
+            assert peak == pytest.approx(np.abs(trace.i[:, 0]).max(), rel=0.001)
 
 
 def test_the_inrush_is_least_where_the_steady_flux_equals_the_remanence(results):

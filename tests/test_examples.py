@@ -59,7 +59,7 @@ def test_flyback(tmp_path):
     k, alpha, beta, factor = MAKERS_LAWS[results["ferrite"]]
     sine = k * job.F**alpha * (swing / 2) ** beta * np.polynomial.polynomial.polyval(-steady["T_degC"], factor)
     assert 1 < steady["p_loss"] / (sine * triangle_over_sine(job.DUTY, alpha)) < 1.4
-    assert steady["T_degC"] == pytest.approx(job.T_AMBIENT + job.R_THERMAL * steady["P_loss"], abs=0.05)
+    assert steady["T_degC"] == pytest.approx(job.T_AMBIENT + job.R_THERMAL * steady["P_loss"], abs=0.01)
 
 
 def test_pfc_choke(tmp_path):
@@ -107,8 +107,8 @@ def test_buck_converter(tmp_path):
     gap_alone = volt_seconds / (MU0 * turns**2 * area / gap)
     assert gap_alone < light["ripple"] < 1.1 * gap_alone
     for at in (light, heavy):
-        assert at["B_swing"] == pytest.approx(volt_seconds / (turns * area), rel=0.02)
-        assert at["T_degC"] == pytest.approx(job.AMBIENT + job.THERMAL_RESISTANCE * at["loss"], abs=0.5)
+        assert at["B_swing"] == pytest.approx(volt_seconds / (turns * area), rel=0.005)
+        assert at["T_degC"] == pytest.approx(job.AMBIENT + job.THERMAL_RESISTANCE * at["loss"], abs=0.15)
     assert heavy["loss"] > light["loss"] > light["igse"], "a bias raises the loss"
 
 

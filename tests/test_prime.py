@@ -61,7 +61,7 @@ def test_a_winding_stands_at_the_last_flux_and_current():
     coil.prime(B=B[:300], H=H[:300], dt=dt)
     trace = coil.run(np.diff(B[299:]) / dt * 1e-3, dt)
     np.testing.assert_allclose(trace.B, B[300:], atol=1e-9)
-    np.testing.assert_allclose(trace.i, H[300:] * 0.01, atol=0.05 * 0.01 * np.ptp(H))
+    np.testing.assert_allclose(trace.i, H[300:] * 0.01, atol=0.01 * 0.01 * np.ptp(H))
 
 
 def test_each_core_of_a_batch_is_primed_as_it_would_be_alone():
@@ -69,7 +69,7 @@ def test_each_core_of_a_batch_is_primed_as_it_would_be_alone():
     both, alone = hystfmu.load("dynamic:N87", batch=2, T_degC=[25, 90]), hystfmu.load("dynamic:N87", T_degC=90)
     both.prime(B=[B, B_hot], H=[H, H_hot], dt=dt)
     alone.prime(B=B_hot, H=H_hot, dt=dt)
-    assert both.step(0.01, dt)[1] == pytest.approx(alone.step(0.01, dt), rel=1e-3)
+    assert both.step(0.01, dt)[1] == pytest.approx(alone.step(0.01, dt), rel=1e-6)
 
 
 @pytest.mark.parametrize(

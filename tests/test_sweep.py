@@ -63,7 +63,7 @@ def test_library_trains_on_a_dask_cluster(cluster, data, tmp_path, monkeypatch):
     assert sorted(f"hystrnn:{name}" for name in grades) == shipped
     monkeypatch.setattr(hystrnn, "steels", lambda _: {"NO20": grades["NO20"]})  # each takes as long
     hystrnn.build(data, tmp_path, cluster, effort=0.01)
-    assert hystfmu.load(tmp_path / "hystrnn" / "NO20.onnx").step(1000.0, 1.0) == pytest.approx(1.4, abs=0.1)
+    assert hystfmu.load(tmp_path / "hystrnn" / "NO20.onnx").step(1000.0, 1.0) == pytest.approx(1.4, abs=0.03)
 
 
 def test_fit_options_can_go_to_another_process():
