@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from hystfmu.circuit.network import Network
-from hystfmu.compiler.builder import subgraphs
 from hystfmu.core import load
 from hystfmu.errors import InputError, ModelError
+from hystfmu.fmu.float_types import Body, all_nodes, retype
 from hystfmu.modelfile import ModelFile, pack
 from hystfmu.program.cell import SINGLE_PRECISION
 
@@ -44,33 +44,18 @@ def _checked(model: ModelFile, dimensions: int) -> ModelFile:
     return single
 
 
-def _narrow_cell(body: GraphProto | FunctionProto) -> None:
+def _narrow_cell(body: Body) -> None:
     """Its inputs and outputs stay double."""
     inputs, outputs = ([getattr(each, "name", each) for each in ports] for ports in (body.input, body.output))
     inner = {name: f"single.{name}" for name in (*inputs, *outputs)}
-    _narrow(body, inner)
+    for node in all_nodes(body):
+        node.input[:], node.output[:] = ([inner.get(name, name) for name in row] for row in (node.input, node.output))
+    retype(body, TensorProto.DOUBLE, TensorProto.FLOAT)
     nodes = [helper.make_node("Cast", [name], [inner[name]], to=TensorProto.FLOAT) for name in inputs]
     nodes += [NodeProto.FromString(node.SerializeToString()) for node in body.node]
     nodes += [helper.make_node("Cast", [inner[name]], [name], to=TensorProto.DOUBLE) for name in outputs]
     del body.node[:]
     body.node.extend(nodes)
-
-
-def _narrow(body: GraphProto | FunctionProto, names: dict[str, str]) -> None:
-    tensors = list(body.initializer) if isinstance(body, GraphProto) else []
-    for node in body.node:
-        node.input[:], node.output[:] = ([names.get(name, name) for name in row] for row in (node.input, node.output))
-        tensors += [each.t for each in node.attribute if each.HasField("t")]
-        for each in node.attribute:
-            if each.name == "to" and each.i == TensorProto.DOUBLE:
-                each.i = TensorProto.FLOAT
-        for graph in subgraphs(node):
-            _narrow(graph, names)
-    for tensor in tensors:
-        if tensor.data_type == TensorProto.DOUBLE:
-            values, largest = numpy_helper.to_array(tensor), np.finfo(np.float32).max
-            fitting = np.where(np.isfinite(values), values.clip(-largest, largest), values)
-            tensor.CopyFrom(numpy_helper.from_array(fitting.astype(np.float32), tensor.name))
 
 
 def _broken_rule(model: ModelFile, single: ModelFile, dimensions: int) -> str:

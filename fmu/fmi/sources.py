@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from hystfmu.engines.c.writer import string_literal
+from hystfmu.fmu.float_types import all_nodes
 from hystfmu.fmu.fmi.interface import Interface, Kind
 from hystfmu.program.exchange import linked_windings
 from hystfmu.program.layout import TOO_LONG
@@ -56,14 +57,9 @@ def layer_sources(interface: Interface, engine: str, settings: Mapping[str, str 
 
 def difference_step(rates: onnx.ModelProto | None) -> float:
     """The relative step of directional derivatives. Rounding in a float32 network calls for a longer one."""
-    single = rates is not None and any(_holds_float32(node) for node in rates.graph.node)
+    casts = [node for node in all_nodes(rates.graph) if node.op_type == "Cast"] if rates else []
+    single = any(each.name == "to" and each.i == onnx.TensorProto.FLOAT for node in casts for each in node.attribute)
     return 1e-4 if single else 1e-7
-
-
-def _holds_float32(node: onnx.NodeProto) -> bool:
-    if node.op_type == "Cast":
-        return any(each.name == "to" and each.i == onnx.TensorProto.FLOAT for each in node.attribute)
-    return any(_holds_float32(inner) for each in node.attribute for inner in each.g.node)
 
 
 def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
