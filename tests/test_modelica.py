@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from circuit_tools import (
     MAINS,
     MU,
     SIGMA,
+    Eddy,
     assert_agreement,
     gapped_inductance,
     on_current,
@@ -22,11 +24,15 @@ from circuit_tools import (
 )
 from conftest import needs
 from fmu_tools import FERRITE, STEEL, assert_close, new_folder, run
+from simulators import Bench
 
 import hystfmu
 from hystfmu import InputError
+from hystfmu.export import Cell, export_onnx
 from hystfmu.fmu.modelica import write_modelica
-from hystfmu.spec import MU0
+from hystfmu.fmu.modelica.slow_cell import slow_model
+from hystfmu.fmu.symbolic.component import read_component
+from hystfmu.spec import MU0, Port
 
 # Connectors as the standard library declares them, not the package's own.
 PARTS = """
@@ -106,7 +112,7 @@ def build(model, circuit, other=None, **defaults):
 
 
 def assert_same_course(results, trace, name):
-    assert_close(results[name], np.interp(results["time"], trace.t, getattr(trace, name)), 0.01)
+    assert_close(results[name], np.interp(results["time"], trace.t, getattr(trace, name)), 0.001)
 
 
 @pytest.fixture(scope="module")
@@ -121,11 +127,11 @@ def test_inrush_from_remanence_and_the_heat_port():
     trace = on_voltage(STEEL, sine(80, 50), 0.06, load=20, **windings, B_start=0.25)
     assert results["B"][0] == pytest.approx(0.25, abs=1e-6)
     assert results["i"][: POINTS // 3, 0].max() > 5 * results["i"][-POINTS // 3 :, 0].max()
-    assert_agreement(results["i"], results["w_loss"], trace, 0.01)
+    assert_agreement(results["i"], results["w_loss"], trace, 3e-4)
     assert_same_course(results, trace, "B")
     assert results["out_of_range"][0] == 0 and results["out_of_range"].max() == 1
     heat = trace.w_loss[-1] * MAINS["area"] * MAINS["length"]
-    assert results["T"][-1] - 298.15 == pytest.approx(heat / 0.01, rel=0.01)
+    assert results["T"][-1] - 298.15 == pytest.approx(heat / 0.01, rel=5e-4)
 
 
 @pytest.mark.parametrize("changes", [{"gap": 5e-4, "resistance": 30.0}, {"gap": 1e-5, "B_start": -0.1, "turns": 300.0}])
@@ -133,7 +139,7 @@ def test_an_rl_circuit_with_parameters_set_after_the_export(steel_inductor, chan
     results = steel_inductor(2, {"peak": 80, "f": 50, "angle": 1}, **changes)
     trace = on_voltage(STEEL, sine(80, 50, 1), 0.04, **MAINS | changes)
     assert results["i"][0] == pytest.approx(0, abs=1e-6)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.01)
+    assert_agreement(results["i"], results["w_loss"], trace, 3e-4)
     assert_same_course(results, trace, "i")
 
 
@@ -141,7 +147,7 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(steel_inductor):
     results = steel_inductor(1.5, {"peak": 60, "f": 50, "angle": np.pi / 2}, gap=5e-3, fringing=0, resistance=1e-6)
     inductance = 60 / (2 * np.pi * 50) / (np.ptp(results["i"]) / 2)
     # The steel takes about 1% of the ampere-turns, so a rough permeability will do.
-    assert inductance == pytest.approx(gapped_inductance(MAINS, 5e-3, 4e-3), rel=0.01)
+    assert inductance == pytest.approx(gapped_inductance(MAINS, 5e-3, 4e-3), rel=0.005)
 
 
 def test_more_remanence_than_the_core_can_hold_stops_the_simulation(steel_inductor):
@@ -157,7 +163,21 @@ def test_a_current_source_with_a_bias(model, coil, f, mean):
     results = build(model, FED, **coil, gap=5e-4)(2, {"peak": mean / 3, "mean": mean, "f": f})
     trace = on_current(model, lambda t: mean + sine(mean / 3, f)(t), 2 / f, **coil, gap=5e-4)
     assert_same_course(results, trace, "B")
-    assert results["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.01)
+    assert results["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "coil", "f", "bound"), [(STEEL, MAINS, 50, 0.004), (FERRITE, CHOKE, 1e5, 0.013)], ids=["steel", "ferrite"]
+)
+def test_an_open_winding_beside_a_current_source_has_a_smooth_voltage(model, coil, f, bound):
+    coil = coil | {"resistance": 0.0}
+    bench = Bench(model, "core a 0 b 0\nCurrent a 0 I f", **coil | {"turns": [coil["turns"]] * 2})
+    for peak, gap in (0.05, 0.0), (5.0, 3e-3 * coil["length"]):
+        result = bench.modelica(2 / f, 2000, {"I": peak, "f": f}, {"gap": gap})
+        trace = on_current(model, sine(peak, f), 2 / f, **coil, gap=gap)
+        errors = result.v[:, 1] - np.interp(result.t, trace.t, trace.v)
+        assert np.percentile(np.abs(errors), 99) < bound * np.abs(trace.v).max()
 
 
 def test_a_ferrite_on_square_waves():
@@ -169,10 +189,10 @@ def test_a_ferrite_on_square_waves():
     ):
         results = simulate(2, {"peak": peak, "f": 1e5, "angle": np.pi / 2}, **changes)
         assert_agreement(
-            results["i"], results["w_loss"], on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE | changes), 0.01
+            results["i"], results["w_loss"], on_voltage(FERRITE, square(peak, 1e5), 2e-5, **CHOKE | changes), 0.001
         )
     inductance = 64 * 5e-6 / np.ptp(results["i"][POINTS // 2 :])
-    assert inductance == pytest.approx(gapped_inductance(CHOKE, 5e-3, MU), rel=0.01)
+    assert inductance == pytest.approx(gapped_inductance(CHOKE, 5e-3, MU), rel=0.006)
 
 
 def test_a_ferrite_transformer_takes_its_temperature_from_the_heat_port():
@@ -181,13 +201,13 @@ def test_a_ferrite_transformer_takes_its_temperature_from_the_heat_port():
     results = simulate(1.5, settings)
     hot, cold = (on_voltage(FERRITE, sine(100, 1e5, np.pi / 2), 1.5e-5, 20, **windings, T_degC=T) for T in (90, 25))
     assert hot.w_loss[-1] != pytest.approx(cold.w_loss[-1], rel=0.1)
-    assert_agreement(results["i"], results["w_loss"], hot, 0.01)
+    assert_agreement(results["i"], results["w_loss"], hot, 0.001)
 
 
 def test_a_mean_field_and_a_field_offset():
     model = users_cell("mean field")
     results = build(model, INDUCTOR, **MAINS, B_start=0.1)(1, {"peak": 50, "f": 50})
-    assert_agreement(results["i"], results["w_loss"], on_voltage(model, sine(50, 50), 0.02, **MAINS, B_start=0.1), 0.01)
+    assert_agreement(results["i"], results["w_loss"], on_voltage(model, sine(50, 50), 0.02, **MAINS, B_start=0.1), 3e-4)
 
 
 def test_a_users_cell_is_an_inductance_with_a_resistance_across_it():
@@ -219,7 +239,7 @@ def test_flux_tubes_of_two_packages_in_a_magnetic_circuit_of_the_users():
     dt = 0.03 / 6000
     trace = hystfmu.load(network, warn=False).run(sine(70, 50)(dt * (np.arange(6000) + 0.5))[:, None], dt)
     for name in ("B", "H", "w_loss"):
-        assert_close(results[name], np.interp(results["time"], trace.t, getattr(trace, name)[:, 0]), 0.005)
+        assert_close(results[name], np.interp(results["time"], trace.t, getattr(trace, name)[:, 0]), 4e-4)
 
 
 def test_a_transformer_takes_its_windings_from_its_turns_and_hystrnn_is_a_material():
@@ -228,7 +248,7 @@ def test_a_transformer_takes_its_windings_from_its_turns_and_hystrnn_is_a_materi
     results = build("hystrnn:NO20", circuit, **geometry)(1.5, {"peak": 50, "f": 50})
     windings = geometry | {"turns": [100, 50, 20], "resistance": [0.5] * 3, "leakage": [1e-6] * 3, "t_avg": 0.01}
     trace = on_voltage("hystrnn:NO20", sine(50, 50), 0.03, load=20, **windings)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.005)
+    assert_agreement(results["i"], results["w_loss"], trace, 3e-4)
     assert_same_course(results, trace, "p_loss_avg")
 
 
@@ -240,10 +260,30 @@ def test_the_c_inside_a_package_compiles_for_windows(tmp_path):
     run(sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-c", "all.c", cwd=tmp_path)
 
 
-def test_a_geometry_that_was_not_given_has_no_default(tmp_path):
-    text = write_modelica(STEEL, tmp_path / "Steel.mo", area=2e-4).read_text()
-    assert 'area(unit = "m2", min = 1e-15) = 0.0002' in text
-    assert 'length(unit = "m", min = 1e-09, start = 0.1) "' in text
+def test_a_geometry_that_was_not_given_must_be_set():
+    simulate = build(users_cell("eddy"), INDUCTOR, area=2e-4, turns=10.0)
+    done = subprocess.run([simulate.program], cwd=simulate.program.parent, capture_output=True, text=True, check=False)
+    assert done.returncode and "Set the parameter length" in done.stdout
+    assert simulate(1, {"peak": 1, "f": 1e5}, length=0.1)["B"].max() == pytest.approx(1 / (np.pi * 200), rel=1e-3)
+
+
+class SingleStop(Cell):
+    """A stop in float32 and a viscosity."""
+
+    spec = replace(Eddy.spec, states=(Port("stop", "T"),), path_states=("stop",))
+
+    def forward(self, x, dx, dt, inputs, state):
+        pulled = (state["stop"] + dx).float()
+        stop, slip = pulled.clamp(-0.01, 0.01).double(), (pulled.abs() - 0.01).clamp(min=0.0).double()
+        viscous = inputs["sigma"] * dx / dt
+        return {"y": x / MU + 500 * stop + viscous, "loss": 5 * slip + viscous * dx}, {"stop": stop}
+
+
+def test_only_a_float32_part_that_slow_moves_do_not_need_is_left_out_of_them(tmp_path):
+    own = read_component(export_onnx(SingleStop(), tmp_path / "stop.onnx"), {"sigma": 1e-9}).fillings[0]
+    shipped = read_component(FERRITE, {}).fillings[0]
+    assert slow_model(own) is own.model
+    assert slow_model(shipped) is not shipped.model
 
 
 @pytest.mark.parametrize("name", ["model", "Real", "Modelica"])

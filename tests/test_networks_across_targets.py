@@ -68,4 +68,4 @@ def test_each_course_is_within_one_percent_of_its_peak(name, simulator):
         expected = np.transpose([np.interp(result.t, trace.t, column) for column in getattr(trace, key).T])
         errors = (np.abs(getattr(result, key) - expected) / np.abs(expected).max(0))[result.t > trace.t[0]]
         print(f"{name} in {simulator}: {key} within {errors.max():.2%}")
-        assert errors.max() < 0.01
+        assert errors.max() < (5e-4 if simulator == "modelica" else 0.01)

@@ -15,11 +15,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
 from hystfmu.compiler.builder import Builder, Value, Values
-from hystfmu.fmu.modelica.graphs import widen, without_networks
-from hystfmu.fmu.symbolic.component import Filling, slowly_through
+from hystfmu.fmu.float_types import retype
+from hystfmu.fmu.modelica.slow_cell import slow_model
+from hystfmu.fmu.symbolic.component import Filling, demagnetised_core, slowly_through
 from hystfmu.program.cell import CellGraph
 from hystfmu.program.coverage import out_of_range
 from hystfmu.program.layout import memory_name
@@ -33,6 +34,8 @@ AHEAD = 1e-7
 # ends within this share of the nominal B.
 BRANCH_POINTS, NEAR_ENOUGH = 33, 1e-5
 SPEEDS = "memory_speeds"
+# In s. A lag that has come this share of its way by then is taken as settled at all times, or solvers would stop at it.
+INSTANT, SETTLED_SHARE = 1e-9, 0.95
 
 
 @dataclass(frozen=True)
@@ -52,24 +55,24 @@ class MaterialLaw:
     def __init__(self, filling: Filling) -> None:
         self.filling, self.cell, self.spec = filling, CellGraph(filling.model), filling.model.spec
         spec = self.spec
-        self._slow_cell = CellGraph(without_networks(filling.model)) if spec.rate_dependent else self.cell
+        self._slow_cell = CellGraph(slow_model(filling)) if spec.rate_dependent else self.cell
         self.keys = {spec.drive.name: "cell_x", spec.response.name: "cell_y"}
         self.ports = {port.name: port for port in (spec.drive, spec.response)}
-        self._path = {memory_name(port): port.width for port in spec.states if port.name in spec.path_states}
+
         fading = {memory_name(port): port for port in spec.states if port.name not in spec.path_states}
         self.speeds = fading.pop(SPEEDS, None) if spec.family == "dynamic" else None
-        self.speed_count, self._lags = self.speeds.width // 2 if self.speeds else 0, list(fading.values())
-        self._anchor = {self.keys["B"]: 1, self.keys["H"]: 1, "cell_slope": 1, "w_loss": 1} | self._path
-        if self.speeds:
-            self._anchor[SPEEDS] = self.speeds.width
+        self._lags = list(fading.values())
+        self.lag_nominals = [port.nominal for port in self._lags for _ in range(port.width)]
+        self.speed_nominals = [self.speeds.nominal] * (self.speeds.width // 2) if self.speeds else []
+        self.lag_count, self.speed_count = len(self.lag_nominals), len(self.speed_nominals)
+
+        # The widths of the parts of the vectors `anchor` and `fading`, in their order.
+        self._anchor = {self.keys["B"]: 1, self.keys["H"]: 1, "cell_slope": 1, "w_loss": 1}
+        self._anchor |= {memory_name(port): port.width for port in spec.states if port.name in spec.path_states}
         self._fading = {memory_name(port): port.width for port in self._lags}
         if self.speeds:
-            self._fading[SPEEDS] = self.speed_count
+            self._anchor[SPEEDS], self._fading[SPEEDS] = self.speeds.width, self.speed_count
         self.anchor_size = sum(self._anchor.values())
-        self.fading_nominals = [port.nominal for port in self._lags for _ in range(port.width)]
-        self.lag_count = len(self.fading_nominals)
-        if self.speeds:
-            self.fading_nominals += [self.speeds.nominal] * self.speed_count
 
     def anchor_at(self, point: Mapping[str, Any]) -> list[float]:
         """The anchor of a point of the runtime, with no loss so far. It begins with B and H."""
@@ -77,13 +80,13 @@ class MaterialLaw:
 
     def functions(self) -> list[Function]:
         state = "T_degC anchor" + (" lags" if self._lags else "") + (" age" if self.speeds else "")
-        at_reversal = "B H T_degC anchor" + (" fading age heading" if self.fading_nominals else "")
+        at_reversal = "B H T_degC anchor" + (" fading age heading" if self._fading else "")
         table: list[tuple[str, str, str, Callable[[Values], Values]]] = [
             ("start", "Go to B_start, then slowly to H + gap*B = applied", "B_start applied gap T_degC", self._start),
             ("commit", "The anchor at a reversal", at_reversal, self._commit),
             ("beyond", "1 past the data, else 0", "B H rate T_degC", self._beyond),
         ]
-        if self.fading_nominals:
+        if self._fading:
             about = "The fading memories and their rates, if B keeps the rate of its last reversal"
             table += [("coast", about, "age rate heading T_degC fading", self._coast)]
         if self.speeds:
@@ -102,7 +105,7 @@ class MaterialLaw:
     def _function(self, name: str, about: str, arguments: str, body: Callable[[Values], Values]) -> Function:
         vectors = {"anchor": self.anchor_size, "lags": self.lag_count}
         vectors |= {"next": vectors["anchor"], "lag_rates": vectors["lags"]}
-        vectors |= dict.fromkeys(("fading", "next_fading", "fading_rates"), len(self.fading_nominals))
+        vectors |= dict.fromkeys(("fading", "next_fading", "fading_rates"), self.lag_count + self.speed_count)
         sizes, g = {key: vectors.get(key, 0) for key in arguments.split()}, Builder()
         widths = {key: size or 1 for key, size in sizes.items()}
         given = _split(g.input("u", sum(widths.values())), widths)
@@ -112,7 +115,8 @@ class MaterialLaw:
                 given[f"cell.{port.name}"] = g.full(0, port.width) + g.constant(value)
         results = body(given)
         graph = g.finish(out=g.concat(list(results.values())))
-        widen(graph.graph)
+        # A network's rounding in float32 would drown the differences that a solver takes.
+        retype(graph.graph, TensorProto.FLOAT, TensorProto.DOUBLE)
         return Function(name, about, sizes, {key: vectors.get(key, 0) for key in results}, graph)
 
     def _mover(self, given: Values) -> Mover:
@@ -131,6 +135,7 @@ class MaterialLaw:
         return point | {"w_loss": start["w_loss"] + point["loss"]}
 
     def _start(self, given: Values) -> Values:
+        """The first anchor, and whether the core can hold `B_start`."""
         mover = self._mover(given)
         g, line = mover.g, {"H": mover.g.full(1), "B": given["gap"]}
         rest = mover.remanent(given["B_start"], line)
@@ -140,6 +145,7 @@ class MaterialLaw:
         return {"next": g.concat([point[key] for key in self._anchor]), "reached": rest.reached.number()}
 
     def _commit(self, given: Values) -> Values:
+        """The next anchor. The speeds of the direction that ends go into it, and those of the other one come out."""
         g, point = given["B"].builder, self._moved(given, given[self.spec.drive.name])
         if not self.spec.rate_dependent:  # the next search starts along the way back
             back = self._anchored(given)[self.keys["B"]] - given["B"]
@@ -154,6 +160,7 @@ class MaterialLaw:
         return results | ({"next_fading": g.concat(list(fading.values()))} if fading else {})
 
     def _coast(self, given: Values) -> Values:
+        """The course of the fading memories at a constant rate. The solver integrates only how far they stray."""
         assert self.spec.probe
         g, dt, rate = given["age"].builder, self.spec.probe, given["rate"]
 
@@ -164,8 +171,27 @@ class MaterialLaw:
             return after
 
         now = faded(_split(given["fading"], self._fading), given["age"].at_least(1e-6 * dt))
-        here, ahead = (g.concat(list(each.values())) for each in (now, faded(now, g.full(dt))))
-        return {"next_fading": here, "fading_rates": (ahead - here) * (1 / dt)}
+        return {"next_fading": g.concat(list(now.values())), "fading_rates": self._rates(now, faded(now, g.full(dt)))}
+
+    def _rates(self, before: Values, after: Values) -> Value:
+        """Of fading memories, over the cell's probe. An instant lag has none."""
+        assert self.spec.probe
+        g, changes = next(iter(before.values())).builder, {key: after[key] - before[key] for key in before}
+        changes |= {key: changes[key] * g.constant(1 - mask) for key, mask in self._instant.items()}
+        return g.concat(list(changes.values())) * (1 / self.spec.probe)
+
+    @cached_property
+    def _instant(self) -> dict[str, np.ndarray]:
+        """1 for each instant element of a lag, and else 0. Lags without any are left out."""
+        if not self._lags:
+            return {}
+        core, rate = demagnetised_core(self.filling), self.spec.drive.nominal / self.spec.period
+        core.step(rate * INSTANT, INSTANT)
+        early = core.state.values
+        core.step(rate * 10 * INSTANT, 9 * INSTANT)
+        late, keys = core.state.values, map(memory_name, self._lags)
+        settled = {key: np.ravel(abs(late[key] - early[key]) < (1 - SETTLED_SHARE) * abs(late[key])) for key in keys}
+        return {key: mask.astype(float) for key, mask in settled.items() if mask.any()}
 
     def _faded(self, given: Values, memories: Values, rate: Value, duration: Value) -> Values:
         """Some of the fading memories after a straight move. The speeds are those of the rises."""
@@ -181,6 +207,7 @@ class MaterialLaw:
         return {"flag": out_of_range(given["B"].builder, self.spec, values)}
 
     def _at_flux_density(self, given: Values) -> Values:
+        """The point that a slow move from the anchor reaches at B. For a cell that is driven by H, a search."""
         mover, start = self._mover(given), self._anchored(given)
         if self.spec.drive.name == "B":
             return mover.to(given["B"], start).point
@@ -222,6 +249,7 @@ class MaterialLaw:
         )
 
     def _ahead(self, given: Values, point: Values, heading: Value) -> Values:
+        """The point a very short way on, in the direction of the sign of `heading`."""
         step = AHEAD * self.spec.drive.nominal
         return self._mover(given).to(point["cell_x"] + (heading < 0).choose(-step, step), point).point
 
@@ -252,6 +280,9 @@ class MaterialLaw:
         g, dt = given["B"].builder, self.spec.probe
         B, dB = given["B"], given["rate"] * dt
         lags = _split(given["lags"], {memory_name(port): port.width for port in self._lags}) if self._lags else {}
+        if self._instant:
+            settled = self._faded(given, lags, given["rate"], g.full(10 * INSTANT))
+            lags |= {key: (g.constant(mask) > 0).choose(settled[key], lags[key]) for key, mask in self._instant.items()}
         inputs, slowly = self._mover(given).u, self._moved(given, B - dB)
         before = slowly | lags
         if self.speeds:
@@ -261,7 +292,7 @@ class MaterialLaw:
         results = {"H": point["cell_y"], "p_loss": point["loss"] * (1 / dt)}
         results |= {"p_viscous": (point["loss"] - friction) * (1 / dt), "w_friction": slowly["w_loss"] + friction}
         if lags:
-            results["lag_rates"] = g.concat([point[key] - lags[key] for key in lags]) * (1 / dt)
+            results["lag_rates"] = self._rates(lags, point)
         return results
 
     def _faded_speeds(self, given: Values) -> Value:

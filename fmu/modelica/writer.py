@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hystfmu.circuit.equations import Circuit, linkage, total, voltage
+from hystfmu.circuit.equations import voltage
 from hystfmu.circuit.parts import PARAMETERS
 from hystfmu.component import Source
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, check_writable
 from hystfmu.fmu.modelica.functions import MaterialLaw
-from hystfmu.fmu.modelica.scales import scales
+from hystfmu.fmu.modelica.network import LANGUAGE, NetworkEquations
+from hystfmu.fmu.modelica.scales import leakage_scales, material_scales
 from hystfmu.fmu.modelica.source import prototype, source
 from hystfmu.fmu.symbolic.component import TRANSFORMER_LEAKAGE, SymbolicComponent, read_component
-from hystfmu.fmu.symbolic.symbols import Language
 from hystfmu.fmu.symbolic.templates import component_name, render, write_text
 
-FORMS = {"Square": "{0}^2"}
 PORTS = {name: each.port for name, each in PARAMETERS.items()}
 RESERVED = """
     algorithm and annotation block break class connect connector constant constrainedby der discrete each else elseif
@@ -38,12 +37,14 @@ def write_modelica(model: Source, path: StrPath, **parameters: Any) -> Path:
     if name in RESERVED.split():
         raise InputError(f"{name!r} is a reserved word in Modelica, so it cannot name a package: rename the file")
     component = read_component(model, parameters)
-    laws = {filling.material: filling for filling in component.fillings.values()}
-    materials = {f"Material{k if k > 1 else ''}": MaterialLaw(each) for k, each in enumerate(laws.values(), 1)}
+    distinct = {filling.material: filling for filling in component.fillings.values()}
+    materials = {f"Material{k if k > 1 else ''}": MaterialLaw(each) for k, each in enumerate(distinct.values(), 1)}
     given = {*parameters, *(("area", "length") if "shape" in parameters else ())} if component.wound else set()
     components = _wound(component, given) if component.wound else _network(component, materials)
     texts = {key: _material(key, material, component, given) for key, material in materials.items()}
-    return write_text(target, render("modelica/package.mo.jinja", name=name, components=components, materials=texts))
+    leakage = leakage_scales(component.network)
+    text = render("modelica/package.mo.jinja", name=name, components=components, materials=texts, leakage=leakage)
+    return write_text(target, text)
 
 
 def _material(name: str, material: MaterialLaw, component: SymbolicComponent, given: set[str]) -> str:
@@ -53,7 +54,7 @@ def _material(name: str, material: MaterialLaw, component: SymbolicComponent, gi
     # No simulation does without this function, so it carries the code of all.
     includes["commit"] = source(prefix, functions).replace("\\", "\\\\").replace('"', '\\"')
 
-    symbol = Language(FORMS, 17).symbol
+    symbol = LANGUAGE.symbol
     values = component.ring_values | {"B_start": component.network.limbs[0].B_start if component.wound else 0.0}
     ring = component.ring(material.filling.model, symbol)
     drops = [ring.drop(0, None, symbol("H")), symbol("reluctance") * (symbol("area") * symbol("B"))]
@@ -68,19 +69,20 @@ def _material(name: str, material: MaterialLaw, component: SymbolicComponent, gi
         ports=PORTS,
         values=values,
         given=given,
-        scales=scales(material),
+        scales=material_scales(material),
         **component.network.settings,
     )
 
 
 def _wound(component: SymbolicComponent, given: set[str]) -> str:
-    symbol = Language(FORMS, 17).symbol
+    symbol = LANGUAGE.symbol
 
     def winding(index: str, leaky: bool) -> dict[str, Any]:
         turns, resistance, i = (symbol(key + index) for key in ("turns", "resistance", "i"))
-        leakage, area = symbol("leakage" + index) if leaky else 0.0, symbol("area")
-        psi_rate = linkage(turns, area * symbol("der(B)"), leakage, symbol(f"der(i_shifted{index})"))
-        return {"psi": linkage(turns, area * symbol("B"), leakage, i), "v": voltage(resistance, i, psi_rate)}
+        psi, psi_rate = (turns * (symbol("area") * symbol(each)) for each in ("B", "der(B)"))
+        if leaky:
+            psi, psi_rate = psi + symbol(f"leak{index}.psi"), psi_rate + symbol(f"leak{index}.v")
+        return {"psi": psi, "v": voltage(resistance, i, psi_rate)}
 
     windings = {key: component.network.values[key] for key in ("turns", "resistance", "leakage")}
     if len(windings["turns"]) == 1:
@@ -93,6 +95,7 @@ def _wound(component: SymbolicComponent, given: set[str]) -> str:
         for_each_winding=_for_each_winding,
         ports=PORTS,
         given=given,
+        leakage=leakage_scales(component.network),
     )
 
 
@@ -102,38 +105,17 @@ def _for_each_winding(values: Sequence[float]) -> str:
 
 
 def _network(component: SymbolicComponent, materials: dict[str, MaterialLaw]) -> str:
-    network, language = component.network, Language(FORMS, 17)
-
-    def vector(pattern: str, parts: Sequence[object]) -> list[Any]:
-        return language.symbols(pattern, len(parts))
-
-    circuit = Circuit(network, {key: vector(key + "[{}]", each) for key, each in network.values.items()})
-    i, i_rate = vector("i[{}]", network.windings), vector("der(i[{}])", network.windings)
-    fluxes, flux_rates = (circuit.branch_fluxes(vector(each, network.loops)) for each in ("flux[{}]", "der(flux[{}])"))
-    H, area, length = vector("H[{}]", network.limbs), circuit.values["area"], circuit.values["length"]
-    # OpenModelica clears a loop's equation of its fractions but not that equation's Jacobian, and solves it wrongly.
-    reluctances = {k: circuit.reluctance(k) for k in circuit.branches if k not in network.materials}
-    circuit.known_reluctances = dict(zip(reluctances, vector("reluctance[{}]", [*reluctances]), strict=True))
-    drops = [circuit.drop(k, flux, H[k] if k in network.materials else None) for k, flux in enumerate(fluxes)]
-    vectors = {
-        "reluctance": list(reluctances.values()),
-        "H": [f"limb{k + 1}.H" if k in network.materials else drops[k] / length[k] for k in range(len(H))],
-        "psi": circuit.linkages(fluxes, i),
-        "v": circuit.voltages(i, circuit.linkages(flux_rates, i_rate)),
-        "force": circuit.forces(fluxes),
-    }
-    equations = [f"0 = {residual}" for residual in circuit.loop_residuals(drops, i)]
-    equations += [f"{area[k]}*B[{k + 1}] = {fluxes[k]}" for k in range(len(H))]
-    equations += [f"{key}[{k}] = {each}" for key, column in vectors.items() for k, each in enumerate(column, 1)]
-    losses = (language.symbol(f"limb{k + 1}.p_loss") * area[k] * length[k] for k in network.materials)
-    flags = ", ".join(["0", *(f"limb{k + 1}.out_of_range" for k in network.materials)])
-    equations += [f"P_loss = {total(losses)}", f"out_of_range = max({{{flags}}})"]
-
-    names = {material.filling.material: name for name, material in materials.items()}
+    network, names = component.network, {law.filling.material: name for name, law in materials.items()}
     limbs = {
         k: {"material": names[each.material], "origin": materials[names[each.material]].anchor_at(each.start)}
         for k, each in component.fillings.items()
     }
-    context = {"limbs": limbs, "equations": equations, "first_fluxes": component.loop_fluxes}
-    settings = {"reluctances": len(reluctances), **network.settings}
-    return render("modelica/network.mo.jinja", network=network, **context, **settings)
+    return render(
+        "modelica/network.mo.jinja",
+        network=network,
+        limbs=limbs,
+        equations=NetworkEquations(network),
+        first_fluxes=component.loop_fluxes,
+        leakage=leakage_scales(network),
+        **network.settings,
+    )

@@ -87,11 +87,15 @@ def _filling(core: Core, model: ModelFile, suffix: str) -> Filling:
     return Filling(f"{model.checksum} {settings}", model, settings, {key: state[key + suffix] for key in keys})
 
 
+def demagnetised_core(filling: Filling) -> Core:
+    """Under its cell's own drive, on the engine that has nothing to compile."""
+    return Core(filling.model, None, "onnxruntime", "cpu", None, 1, 1, dict(filling.settings), warn=False)
+
+
 def slowly_through(filling: Filling, drives: Iterable[float]) -> list[float]:
     """The responses of a demagnetised core that is taken slowly through these values of its cell's own drive."""
-    spec = filling.model.spec
-    core = Core(filling.model, None, "onnxruntime", "cpu", None, 1, 1, dict(filling.settings), warn=False)
-    return [float(core.step(each, spec.slow_step)) for each in drives]
+    core = demagnetised_core(filling)
+    return [float(core.step(each, filling.model.spec.slow_step)) for each in drives]
 
 
 def _loop_fluxes(network: Network, B: np.ndarray, H: np.ndarray) -> list[float]:
