@@ -28,12 +28,13 @@ from hystfmu.training.family import FitOptions
 LOSS_SPREAD = 0.05  # a measured loss
 SATURATION_SPREAD, SATURATION_MARGIN = 0.1, 1.25  # a saturation above this many times the data's peak
 CLASS_SPREAD = 0.003  # a saturation outside the bounds of the material's class
-TAIL_SPREAD = 0.03  # B on the way from the data's tip to saturation
+TAIL_SPREAD = 0.003  # B on the way from the data's tip to saturation
 PRIOR_SPREAD, PRIOR_SPREAD_WITH_DATA = 0.02, 0.15  # B on the prior's loops, without and with measured inner loops
 PRIOR_LOSS_SPREAD = 0.1  # the loss of those loops
 ROUGH_SPREAD, FINE_SPREAD = 30.0, 100.0  # a parameter's logarithm, from its start
-# The slope of Fröhlich's line in 1/(T·A/m) for a grain-oriented steel, with 1.84 T at 800 A/m and 1.93 T at 2500 A/m.
-STEEPEST_TAIL = 0.005
+# Fröhlich's line for a grain-oriented steel, with 1.84 T at 800 A/m and 1.93 T at 2500 A/m: 1/(J_s − J) in 1/T at no
+# field, and its slope. No steel nears saturation sooner.
+STEEPEST_TAIL = (2.25, 0.005)
 STAGES = 3
 # An RMS error at which a fit has gone wrong, unless the data are as noisy.
 POOR = 0.02
@@ -112,7 +113,9 @@ def _tail(problem: LeastSquares, H_peak: float, J_s: float) -> StaticEvidence:
     near_tip, beyond = H_peak * np.array([0.7, 1.0]), H_peak * np.geomspace(1.3, 100, 12)
     J = symmetric_loop(particles, linear, torch.tensor(near_tip))[0].numpy() - MU0 * near_tip
     before, at_tip = 1 / np.maximum(J_s - J, 1e-3)
-    line = at_tip + min((at_tip - before) / np.ptp(near_tip), STEEPEST_TAIL) * (beyond - H_peak)
+    offset, slope = STEEPEST_TAIL
+    steepest = max(offset, at_tip - slope * H_peak) + slope * beyond
+    line = np.minimum(at_tip + (at_tip - before) / np.ptp(near_tip) * (beyond - H_peak), steepest)
     return StaticEvidence([FieldPath(beyond, J_s - 1 / line + MU0 * beyond, "demagnetised")])
 
 
