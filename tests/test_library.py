@@ -16,9 +16,7 @@ from hystfmu.spec import MAKERS_LAW, MAKERS_POINTS, MEASURED, MU0
 from hystfmu.training.classes import CLASSES, class_key
 from hystfmu.training.families.dynamic import FAMILY
 from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
-from hystfmu.training.families.dynamic.separated.fitting import fitted_columns
-from hystfmu.training.families.dynamic.separated.solver import interpolation
-from hystfmu.training.families.dynamic.separated.terms import SLOPES, Terms
+from hystfmu.training.families.dynamic.separated.terms import SLOPES, Terms, columns_at, fitted_columns
 from hystfmu.training.family import FitOptions
 from hystfmu.training.library import figures, makers
 from hystfmu.training.readers import read
@@ -38,8 +36,7 @@ def cells():
 
 def energy(cell: SeparatedCell, B, f, T_degC):
     B, f, T = np.broadcast_arrays(*(np.ravel(each) for each in np.broadcast_arrays(B, f, T_degC)))
-    rows = interpolation(T, cell.grid.numpy()[:-2]) @ fitted_columns(cell)
-    return np.vecdot(Terms(cell).loss(B[:, None] * SINE[::2], f), rows)
+    return np.vecdot(Terms(cell).loss(B[:, None] * SINE[::2], f), columns_at(cell, T))
 
 
 def test_the_library_has_what_designers_look_for():
@@ -125,7 +122,7 @@ def test_the_powders_follow_their_laws_between_the_fitted_points(cells):
         initial = records[name]["permeability"]["initial"]
         a, b, c = (initial["modifiers"]["default"]["magneticFieldDcBiasFactor"][key] for key in "abc")
         share, terms = np.linspace(0.999, 0.2, 37), Terms(cell)
-        row, B = fitted_columns(cell)[cell.grid.tolist().index(25)], np.linspace(0, terms.top(25.0), 500)
+        row, B = columns_at(cell, 25.0), np.linspace(0, terms.top(25.0), 500)
         field, rest = terms.field(B, terms.stops_after(B), 25.0)
         stiffness, rest = terms.stiffness(np.interp(((0.01 / share - a) / b) ** (1 / c), field @ row + rest, B), 25.0)
         assert np.abs(MU0 * initial["value"] * share * (stiffness @ row + rest) - 1).max() < 0.025, name
@@ -150,8 +147,7 @@ def test_a_fit_to_a_makers_table_predicts_a_measured_ring_under_other_waveforms(
     cell = FAMILY.fit(makers.makers_ferrite(data, name).data.split()[0], FitOptions()).model
     ring = read(data / f"ferrite_loss/{name}.npz").periods[0]
     ring = ring.rows(ring.is_test & ~ring.are_sines())
-    rows = interpolation(ring.T_degC, cell.grid.numpy()[:-2]) @ fitted_columns(cell)
-    ratios = ring.f * np.vecdot(Terms(cell).loss(ring.B, ring.f), rows) / ring.P
+    ratios = ring.f * np.vecdot(Terms(cell).loss(ring.B, ring.f), columns_at(cell, ring.T_degC)) / ring.P
     assert figures.p95(ratios, np.median(ratios)) < bound
 
 

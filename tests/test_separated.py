@@ -10,8 +10,7 @@ from test_dynamic import random_walks, walk
 from hystfmu.export import export_onnx, writer
 from hystfmu.modelfile import read_model
 from hystfmu.training.data import loop_area
-from hystfmu.training.families.dynamic.separated.fitting import fitted_columns
-from hystfmu.training.families.dynamic.separated.terms import Terms
+from hystfmu.training.families.dynamic.separated.terms import Terms, columns_at
 from hystfmu.training.registry import rebuild
 
 PHASE = np.arange(256) / 256
@@ -64,7 +63,7 @@ def test_the_slope_is_that_of_the_field_and_positive(cell):
 def test_the_fit_sees_the_loss_that_the_cell_computes_and_that_is_the_loops_area(cell):
     B, f = np.array([0.1 * SINE, 0.02 * TRIANGLE, 0.2 + 0.1 * TRIANGLE]), np.array([1e5, 1e6, 2e4])
     H, loss, _ = (each[:, -256:] for each in [*walk(cell, np.tile(B, 6), 1 / (256 * f[:, None]))[:2], B])
-    fitted = Terms(cell).loss(B, f) @ fitted_columns(cell)[cell.grid.tolist().index(25)]
+    fitted = Terms(cell).loss(B, f) @ columns_at(cell, 25.0)
     np.testing.assert_allclose(fitted, loss.sum(axis=1), rtol=0.01)
     np.testing.assert_allclose(loop_area(H, B), loss.sum(axis=1), rtol=0.03)
 

@@ -9,7 +9,7 @@ from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training import classes
 from hystfmu.training.classes import CLASSES, UNKNOWN, MaterialClass
 from hystfmu.training.data import Array, Datasheet, Measurements, loop_area
-from hystfmu.training.figures import interpolated
+from hystfmu.training.figures import interpolated, stated_permeability
 
 # In W/m³ at 100 kHz and 0.1 T. The best powders lose 350 kW/m³ there, and MnZn ferrites under 270 at their best.
 MOST_FERRITE_LOSS = 3e5
@@ -55,17 +55,6 @@ def _fields(data: Measurements) -> tuple[Array, Array]:
         pairs += [] if H is None else [np.array([H, np.ptp(rows.B, axis=1) / 2])]
     H, B = np.concatenate([np.zeros((2, 0)), *pairs], axis=1)
     return H[H > 0], B[H > 0]
-
-
-def _permeability(data: Measurements, sheet: Datasheet, H: Array, B: Array) -> float:
-    if sheet.mu_initial:
-        return interpolated(sheet.mu_initial, ROOM_DEGC)
-    if sheet.mu_complex:
-        return abs(sheet.mu_complex[min(sheet.mu_complex)])
-    for curve in data.curves:
-        if curve.incremental:
-            return float(curve.incremental_permeability()[0])
-    return float(np.quantile(B / (MU0 * H), 0.7)) if len(H) else np.nan
 
 
 def _telling_losses(data: Measurements) -> Array:
@@ -114,7 +103,8 @@ def _loop_width(data: Measurements) -> float:
 
 def _traits(data: Measurements) -> _Traits:
     sheet, (H, B) = data.datasheet or Datasheet(), _fields(data)
-    mu, B_sat = _permeability(data, sheet, H, B), interpolated(sheet.B_sat, ROOM_DEGC) if sheet.B_sat else np.nan
+    mu = stated_permeability(data) or (float(np.quantile(B / (MU0 * H), 0.7)) if len(H) else np.nan)
+    B_sat = interpolated(sheet.B_sat, ROOM_DEGC) if sheet.B_sat else np.nan
     H_c, B_r = (interpolated(each, ROOM_DEGC) if each else np.nan for each in (sheet.H_coercive, sheet.B_remanent))
     flux = max([*sheet.B_sat.values(), B.max(initial=0), *(float(rows.B.max(initial=0)) for rows in data.periods)])
     timed = [(each.y, each.t) for each in data.curves if each.t is not None and np.ptp(each.y) * np.ptp(each.t) > 0]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hystfmu.spec import ROOM_DEGC
-from hystfmu.training.data import Datasheet
+from hystfmu.training.data import Datasheet, Measurements
 
 
 def interpolated(values: dict[float, float], T_degC: float) -> float:
@@ -24,3 +24,13 @@ def ordered_permeabilities(sheet: Datasheet) -> dict[float, float]:
             break
         found[T] = mu
     return found
+
+
+def stated_permeability(data: Measurements) -> float | None:
+    """The initial permeability at room temperature, from a figure, a complex permeability or a curve against bias."""
+    sheet = data.datasheet or Datasheet()
+    if sheet.mu_initial:
+        return interpolated(sheet.mu_initial, ROOM_DEGC)
+    if sheet.mu_complex:
+        return abs(sheet.mu_complex[min(sheet.mu_complex)])
+    return next((float(curve.incremental_permeability()[0]) for curve in data.curves if curve.incremental), None)

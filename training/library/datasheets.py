@@ -17,11 +17,10 @@ from hystfmu.training.classes import CLASSES, MNZN
 from hystfmu.training.data import Array, Measurements
 from hystfmu.training.evaluation import compare
 from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
-from hystfmu.training.families.dynamic.separated.fitting import fit_separated, fitted_columns
+from hystfmu.training.families.dynamic.separated.fitting import fit_separated
 from hystfmu.training.families.dynamic.separated.notes import separated_notes
 from hystfmu.training.families.dynamic.separated.prior import LEARNT, LEARNT_AT, Learnt, usual_losses
-from hystfmu.training.families.dynamic.separated.solver import interpolation
-from hystfmu.training.families.dynamic.separated.terms import POWERS, SIGMA, SLOPES, Terms
+from hystfmu.training.families.dynamic.separated.terms import POWERS, SIGMA, SLOPES, Terms, columns_at
 from hystfmu.training.library import figures, makers
 from hystfmu.training.library.ferrites import ferrite
 from hystfmu.training.misses import datasheet_figures
@@ -46,8 +45,7 @@ def _measured_teacher(data: Path, name: str) -> Measurements:
 
 def _departure(cell: SeparatedCell) -> Array:
     """Of the lossy columns from those of the class, as logarithms about their mean."""
-    fitted = interpolation(LEARNT_AT, cell.grid.numpy()[:-2]) @ fitted_columns(cell)
-    logarithms = np.log(fitted[:, SLOPES.stop :] / usual_losses(Terms(cell), MNZN)[SLOPES.stop :])
+    logarithms = np.log(columns_at(cell, LEARNT_AT)[:, SLOPES.stop :] / usual_losses(Terms(cell), MNZN)[SLOPES.stop :])
     return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
 
 

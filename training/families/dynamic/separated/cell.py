@@ -145,6 +145,11 @@ class SeparatedCell(Cell):
         self.static.register_buffer("widths", knees.diff())
 
     @property
+    def fitted_temperatures(self) -> np.ndarray:
+        """Of the table's rows up to the Curie point. The two past it are not fitted."""
+        return np.asarray(self.grid.numpy()[:-2])
+
+    @property
     def config(self) -> dict[str, Any]:
         about = {"period": self.period, "ranges": self.ranges, "saturation": self.saturation}
         return {"temperatures": len(self.grid), "lags": self.lags, "relaxes": self.relaxes} | about

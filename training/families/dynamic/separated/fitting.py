@@ -21,13 +21,14 @@ from hystfmu.training.families.dynamic.separated.observations import (
 )
 from hystfmu.training.families.dynamic.separated.prior import Learnt, class_mean, prior_of
 from hystfmu.training.families.dynamic.separated.resolution import resolved_period
-from hystfmu.training.families.dynamic.separated.solver import Observations, interpolation, most_probable
-from hystfmu.training.families.dynamic.separated.terms import POWERS, SLOPES, Terms
+from hystfmu.training.families.dynamic.separated.solver import Observations, most_probable
+from hystfmu.training.families.dynamic.separated.terms import POWERS, SLOPES, Terms, columns_at, fitted_columns, sine
 
 # The flux density under each bias follows from the fitted stops, so such a fit is repeated.
 BIAS_ROUNDS = 3
 # Small swings are more relaxed than large ones. At worst, that acts like this power of the rate.
 RELAXATION_EXPONENT = -0.3
+# The share of `_each_power_rising`'s rise of the loss with the swing that a fit must keep.
 LEAST_RISE = 0.3
 
 
@@ -41,7 +42,7 @@ def fit_separated(
     layout, biases = laid_out(data, kind), [curve for curve in data.curves if curve.incremental]
     if start:
         layout = layout._replace(cell=deepcopy(start))
-    terms, T, z = Terms(layout.cell), layout.temperatures, None
+    terms, z = Terms(layout.cell), None
     fluxes = [curve.y for curve in biases]
     for _ in range(BIAS_ROUNDS if biases else 1):
         if biases and not start:
@@ -51,9 +52,7 @@ def fit_separated(
         under_bias = [of_bias(terms, *each) for each in zip(biases, fluxes, strict=True)]
         z = most_probable(prior, Observations.join(observed(terms, data, kind) + under_bias), z)
         table = _kept_physical(terms, prior.table(z))
-        fluxes = [
-            flux_under_bias(terms, each, interpolation(np.array(temperature_of(each)), T) @ table) for each in biases
-        ]
+        fluxes = [flux_under_bias(terms, each, columns_at(layout.cell, temperature_of(each), table)) for each in biases]
     return _finished(terms, layout, table, data, kind)
 
 
@@ -65,26 +64,18 @@ def _on_scales_of(data: Measurements, unknown: MaterialClass) -> MaterialClass:
     return replace(unknown, frequency=usual, gate_frequency=0.3 * f.min(), B_sat=max(unknown.B_sat, 1.15 * flux))
 
 
-def fitted_columns(cell: SeparatedCell) -> Array:
-    """Of the rows up to the Curie point."""
-    rises, lossy = np.split(cell.table.numpy()[:-2, 1:], [len(KNEES)], axis=1)
-    return np.hstack([rises.cumsum(axis=1)[:, SLOPES], lossy])
-
-
 @torch.no_grad()
 def figures_of(cell: SeparatedCell) -> Datasheet:
     """The cell's initial permeability, saturation and Curie point."""
-    terms, T = Terms(cell), np.array([ROOM_DEGC, min(100.0, cell.saturation[-1][0] - 20)])
-    stiffness = np.vecdot(terms.stiffness(0 * T, T)[0], interpolation(T, cell.grid.numpy()[:-2]) @ fitted_columns(cell))
-    B_sat = KNEES[-2] * np.interp(T, *np.array(cell.saturation).T)
-    H_sat = [
-        np.interp(B, *initial_curve(terms, cell.grid.numpy()[:-2], fitted_columns(cell), at)[::-1])
-        for at, B in zip(T, B_sat, strict=True)
-    ]
-    mu, saturation, field = (
-        dict(zip(T.tolist(), map(float, each), strict=True)) for each in (1 / (MU0 * stiffness), B_sat, H_sat)
-    )
-    return Datasheet("", mu, saturation, field, source="the starting model", T_curie=cell.saturation[-1][0])
+    terms, T_curie = Terms(cell), cell.saturation[-1][0]
+    mu_initial, B_sat, H_sat = {}, {}, {}
+    for T in (ROOM_DEGC, min(100.0, T_curie - 20)):
+        row = columns_at(cell, T)
+        H, B = initial_curve(terms, row, T)
+        mu_initial[T] = 1 / (MU0 * (terms.stiffness(np.zeros(1), T)[0] @ row).item())
+        B_sat[T] = KNEES[-2] * float(np.interp(T, *np.array(cell.saturation).T))
+        H_sat[T] = float(np.interp(B_sat[T], B, H))
+    return Datasheet("", mu_initial, B_sat, H_sat, source="the starting model", T_curie=T_curie)
 
 
 def _kept_physical(terms: Terms, table: Array) -> Array:
@@ -95,7 +86,7 @@ def _kept_physical(terms: Terms, table: Array) -> Array:
     table = table.copy()
     table[:, SLOPES] = np.minimum(table[:, SLOPES], terms.air)
     safe, scales = _each_power_rising(terms, table), terms.scales
-    sines = scales.B_unit * np.geomspace(SWINGS[0] / 2, 1, 61)[:, None] * np.sin(np.pi * np.arange(16) / 8)
+    sines = scales.B_unit * np.geomspace(SWINGS[0] / 2, 1, 61)[:, None] * sine(16)
     f = scales.rate_unit / scales.B_unit * np.geomspace(1e-3, 1e3, 13)
     losses = terms.loss(np.tile(sines, (len(f), 1)), f.repeat(len(sines))).reshape(len(f), len(sines), -1)
     rise, safe_rise = (np.diff(losses @ each.T, axis=1) for each in (table, safe))
@@ -117,13 +108,14 @@ def _each_power_rising(terms: Terms, table: Array) -> Array:
 def _finished(
     terms: Terms, layout: TableLayout, fitted: Array, data: Measurements, kind: MaterialClass
 ) -> SeparatedCell:
-    T, table = layout.temperatures, layout.cell.table.numpy().copy()
+    """The cell with the fitted columns in its table, and with its saturation, ranges and period."""
+    T, table = layout.cell.fitted_temperatures, layout.cell.table.numpy().copy()
     table[: len(T), 1:] = np.hstack([np.diff(fitted[:, SLOPES], prepend=0, append=terms.air), fitted[:, SLOPES.stop :]])
     table[len(T) :, len(KNEES)] = terms.air - table[len(T) :, 1]
     tops = terms.top(T)
     columns, rest = terms.field(tops, terms.stops_after(tops), T)
     J_s = np.clip(tops - MU0 * (np.vecdot(columns, fitted) + rest), 0.1 * tops, kind.most_saturation)
-    ranges = _ranges(layout, data, initial_curve(terms, T, fitted, ROOM_DEGC))
+    ranges = _ranges(layout, data, initial_curve(terms, columns_at(layout.cell, ROOM_DEGC, fitted), ROOM_DEGC))
     period = 1 / float(np.clip(kind.frequency, *ranges["f"]))
     saturation = tuple(zip(T.tolist(), J_s.tolist(), strict=True))
     cell = SeparatedCell(len(table), layout.cell.lags, layout.cell.relaxes, period, ranges, saturation)
@@ -134,13 +126,15 @@ def _finished(
 
 def _ranges(layout: TableLayout, data: Measurements, initial: tuple[Array, Array]) -> dict[str, tuple[float, float]]:
     """How far the data reach."""
-    sheet, f, (H_initial, B_initial) = data.datasheet or Datasheet(), frequencies(data), initial
+    sheet, f = data.datasheet or Datasheet(), frequencies(data)
+    H_initial, B_initial = initial
+    B_saturated = B_initial[-2]
     under_bias = [np.interp(curve.x.max(), *initial) for curve in data.curves if curve.incremental]
     slow = [np.abs(curve.y).max() for curve in data.curves if not curve.incremental]
-    amplitudes = np.concatenate([slow, *(np.ptp(rows.B, axis=1) / 2 for rows in data.periods)])
+    amplitudes = np.concatenate([slow, *(rows.amplitudes for rows in data.periods)])
     if sheet.mu_complex or sheet.loss_factor or not len(amplitudes):
         amplitudes = np.append(amplitudes, B_AMPLITUDE)
-    B = max([*amplitudes, *under_bias, *sheet.B_sat.values(), 0.25 * B_initial[-2]])
+    B = max([*amplitudes, *under_bias, *sheet.B_sat.values(), 0.25 * B_saturated])
     H = np.interp(B, B_initial, H_initial)
     is_slow = any(curve.kind == "loop" for curve in data.curves) or not len(f)
     ranges = {
@@ -149,6 +143,6 @@ def _ranges(layout: TableLayout, data: Measurements, initial: tuple[Array, Array
         "H": (-H, H),
         "f": (0.0 if is_slow else f.min(), f.max(initial=0) or 400.0),
         "B_peak": (amplitudes.min(), amplitudes.max()),
-        "B_dc": (0.0, max([0.05 * B_initial[-2], *under_bias])),
+        "B_dc": (0.0, max([0.05 * B_saturated, *under_bias])),
     }
     return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}

@@ -10,8 +10,8 @@ from hystfmu.training.classes import MNZN, MaterialClass
 from hystfmu.training.data import Array, Curve, Datasheet, Measurements
 from hystfmu.training.families.dynamic.coefficients import CURIE_MARGIN, TAIL_WIDTH
 from hystfmu.training.families.dynamic.separated.cell import KNEES, LAG_RATIO, Scales, SeparatedCell
-from hystfmu.training.families.dynamic.separated.observations import temperature_of
-from hystfmu.training.figures import interpolated, ordered_permeabilities
+from hystfmu.training.families.dynamic.separated.observations import temperature_of, temperatures_of
+from hystfmu.training.figures import interpolated, ordered_permeabilities, stated_permeability
 
 # The first rows of the table in °C, and how many lie up to the Curie point: where the data have one temperature,
 # and where they have more.
@@ -40,11 +40,6 @@ class TableLayout(NamedTuple):
     stiffness: tuple[float, float]
     rising_from: float
 
-    @property
-    def temperatures(self) -> Array:
-        """Of the rows that are fitted. The last is the Curie point."""
-        return np.asarray(self.cell.grid.numpy()[:-2])
-
 
 def frequencies(data: Measurements) -> Array:
     sheet = data.datasheet or Datasheet()
@@ -53,14 +48,10 @@ def frequencies(data: Measurements) -> Array:
 
 def _permeability(data: Measurements, kind: MaterialClass) -> float:
     sheet = data.datasheet or Datasheet()
-    if sheet.mu_initial:
-        return interpolated(sheet.mu_initial, ROOM_DEGC)
-    if sheet.mu_complex:
-        return abs(sheet.mu_complex[min(sheet.mu_complex)])
-    for curve in sorted(data.curves, key=lambda curve: not curve.incremental):
-        if curve.incremental:
-            return float(curve.incremental_permeability()[0])
-        return float(np.median(np.abs(curve.y)) / (MU0 * np.median(np.abs(curve.x))))
+    if stated := stated_permeability(data):
+        return stated
+    if data.curves:
+        return float(np.median(np.abs(data.curves[0].y)) / (MU0 * np.median(np.abs(data.curves[0].x))))
     if sheet.B_remanent and sheet.H_coercive:
         return interpolated(sheet.B_remanent, ROOM_DEGC) / (4 * MU0 * interpolated(sheet.H_coercive, ROOM_DEGC))
     return kind.mu_initial
@@ -137,53 +128,60 @@ def _lags(data: Measurements, kind: MaterialClass) -> tuple[int, float]:
     return (2, 0.05 / kind.frequency) if kind == MNZN else (0, 1.0)
 
 
+def _curie_point(sheet: Datasheet, kind: MaterialClass, hottest: float, hottest_loss: float) -> float:
+    """Makers quote it as a lower bound, so it gives way to the hottest of their other figures."""
+    return max(sheet.T_curie or max(kind.T_curie, hottest + 30), hottest_loss + 2, *ordered_permeabilities(sheet))
+
+
+def _scales(data: Measurements, kind: MaterialClass, B_unit: float, slowest_lag: float) -> Scales:
+    rate_unit = B_unit * kind.frequency
+    rates = [(np.abs(np.diff(rows.B)).max(axis=1) * rows.f * rows.B.shape[1]).max() for rows in data.periods]
+    return Scales(
+        B_unit=B_unit,
+        rate_unit=rate_unit,
+        fastest=1.5 * max(rates, default=rate_unit) / rate_unit,
+        gate_frequency=min(kind.gate_frequency, frequencies(data).min(initial=np.inf)),
+        gate_swing=2 * kind.law_floor[0] / B_unit,
+        slowest_lag=slowest_lag,
+        bias_gain=kind.bias_gain,
+    )
+
+
 def laid_out(data: Measurements, kind: MaterialClass) -> TableLayout:
-    sheet, mu, f = data.datasheet or Datasheet(), _permeability(data, kind), frequencies(data)
-    of_losses = [T for rows in data.periods for T in np.unique(np.nan_to_num(rows.T_degC, nan=ROOM_DEGC)).tolist()]
-    of_loops = [*of_losses, *sheet.H_coercive, *sheet.B_remanent, *map(temperature_of, data.curves)]
-    ordered = ordered_permeabilities(sheet)
-    hottest = max([ROOM_DEGC, *of_loops, *sheet.B_sat, *ordered])
-    # Makers quote the Curie point as a lower bound.
-    curie = max(sheet.T_curie or max(kind.T_curie, hottest + 30), _span(*of_losses)[1] + 2, *ordered)
+    sheet, mu = data.datasheet or Datasheet(), _permeability(data, kind)
+    T_of_losses = [T for rows in data.periods for T in np.unique(temperatures_of(rows)).tolist()]
+    T_of_loops = [*T_of_losses, *sheet.H_coercive, *sheet.B_remanent, *map(temperature_of, data.curves)]
+    T_of_mu = list(ordered_permeabilities(sheet))
+    hottest, hottest_loss = max([ROOM_DEGC, *T_of_loops, *sheet.B_sat, *T_of_mu]), _span(*T_of_losses)[1]
+    curie = _curie_point(sheet, kind, hottest, hottest_loss)
     T_tail, mu_tail = curie + 10, min(MU_TAIL, (1 + mu) / 2)
-    if collapsed := [T for T in sheet.mu_initial if max(ordered, default=np.inf) < T]:
-        T_tail = max(min(collapsed), _span(*of_losses)[1] + 4)
+    if collapsed := [T for T in sheet.mu_initial if max(T_of_mu, default=np.inf) < T]:
+        T_tail = max(min(collapsed), hottest_loss + 4)
         curie, mu_tail = min(curie, T_tail - 2), sheet.mu_initial[min(collapsed)]
-    rising_from = max(_span(*of_losses)[1], min(USUAL_UNTIL, curie - 10))
-    one_temperature = len({*of_loops, *ordered}) < 2
-    rows = _rows(*(COARSE if one_temperature else FINE), min([-40, *of_loops, *ordered]), rising_from, curie)
+    rising_from = max(hottest_loss, min(USUAL_UNTIL, curie - 10))
+    first_rows, count = COARSE if len({*T_of_loops, *T_of_mu}) < 2 else FINE
+    rows = _rows(first_rows, count, min([-40, *T_of_loops, *T_of_mu]), rising_from, curie)
 
     tops = _top_at(np.array(rows), _tops(data, kind, mu), curie, kind.saturation_exponent)
     for T, B in _highest_flux(data):
         tops *= max(1.0, B / KNEES[-2] / np.interp(T, rows, tops))
     B_unit = float(np.interp(ROOM_DEGC, rows, tops))
-    rates = [(np.abs(np.diff(rows.B)).max(axis=1) * rows.f * rows.B.shape[1]).max() for rows in data.periods]
-    rate_unit, (lags, slowest_lag) = B_unit * kind.frequency, _lags(data, kind)
-    gate = min(kind.gate_frequency, f.min(initial=np.inf))
-    scales = Scales(
-        B_unit,
-        rate_unit,
-        1.5 * max(rates, default=rate_unit) / rate_unit,
-        gate,
-        2 * kind.law_floor[0] / B_unit,
-        slowest_lag,
-        kind.bias_gain,
-    )
 
+    lags, slowest_lag = _lags(data, kind)
     cell = SeparatedCell(len(rows) + 2, lags, relaxes=kind == MNZN)
-    cell.scales.copy_(torch.tensor(scales))
+    cell.scales.copy_(torch.tensor(_scales(data, kind, B_unit, slowest_lag)))
     cell.grid.copy_(torch.tensor([*rows, T_tail, T_tail + TAIL_WIDTH]))
     cell.table.zero_()
     cell.table[:, 0] = torch.tensor([*tops / B_unit, 0.02, 0.02])
     cell.table[-2:, 1] = torch.tensor([1 / mu_tail, 1.0], dtype=torch.float64) * B_unit / MU0
-    loops = np.minimum(_span(*of_loops), rising_from).tolist()
-    return TableLayout(cell, mu, _span(*of_losses), (loops[0], loops[1]), _span(*loops, *ordered), rising_from)
+    loops = _span(*np.minimum(_span(*T_of_loops), rising_from).tolist())
+    return TableLayout(cell, mu, _span(*T_of_losses), loops, _span(*loops, *T_of_mu), rising_from)
 
 
 def _highest_flux(data: Measurements) -> list[tuple[float, float]]:
     """Pairs of a temperature and a flux density that the core carries there."""
     found = [(temperature_of(each), np.abs(each.y - MU0 * each.x).max()) for each in data.curves]
     for rows in data.periods:
-        T, peaks = np.nan_to_num(rows.T_degC, nan=ROOM_DEGC), np.abs(rows.B).max(axis=1)
+        T, peaks = temperatures_of(rows), np.abs(rows.B).max(axis=1)
         found += [(each, 1.02 * peaks[each == T].max()) for each in np.unique(T)]
     return found

@@ -5,15 +5,14 @@ import numpy as np
 from hystfmu.spec import ROOM_DEGC
 from hystfmu.training.classes import MaterialClass
 from hystfmu.training.data import Datasheet, Measurements
+from hystfmu.training.families.dynamic.separated.observations import temperatures_of
 from hystfmu.training.families.dynamic.separated.prior import classical_eddy
 
 
 def separated_notes(data: Measurements, kind: MaterialClass, has_start: bool = False) -> tuple[str, ...]:
     sheet = data.datasheet or Datasheet()
     origin = "the starting model" if has_start else "a guess" if not kind.name else "what is usual in its class"
-    T = np.nan_to_num(
-        np.concatenate([[] if data.periods else [ROOM_DEGC], *(each.T_degC for each in data.periods)]), nan=ROOM_DEGC
-    )
+    T = np.concatenate([temperatures_of(rows) for rows in data.periods] or [np.array([ROOM_DEGC])])
     notes = ["The loss is separated into hysteresis and powers of the rate. No waveform was measured at speed."]
     if classical_eddy(data, kind):
         notes.append(

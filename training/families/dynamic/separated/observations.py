@@ -10,8 +10,8 @@ from hystfmu.training.classes import GRAIN_ORIENTED, MNZN, NIZN, NON_ORIENTED, M
 from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods, loop_area
 from hystfmu.training.families.dynamic.coefficients import PLAIN_STOPS
 from hystfmu.training.families.dynamic.separated.cell import THRESHOLDS
-from hystfmu.training.families.dynamic.separated.solver import Observations, interpolation
-from hystfmu.training.families.dynamic.separated.terms import PLAIN, SIGMA, Terms
+from hystfmu.training.families.dynamic.separated.solver import Observations
+from hystfmu.training.families.dynamic.separated.terms import PLAIN, SIGMA, Terms, sine
 from hystfmu.training.figures import interpolated, ordered_permeabilities
 
 # Relative misfits that count alike.
@@ -21,11 +21,14 @@ SMALL_AMPLITUDE, SLIGHT_BIASES, SOFTENING = 0.025, (0.15, 0.3), 0.92
 CURVE_POINTS, SPECTRUM_POINTS = 60, 24
 # Rows of one table beyond these add time, and no accuracy.
 MOST_ROWS = 1500
-_SINE = np.sin(2 * np.pi * np.arange(32) / 32)
 
 
 def temperature_of(curve: Curve) -> float:
     return ROOM_DEGC if curve.T_degC is None or np.isnan(curve.T_degC) else curve.T_degC
+
+
+def temperatures_of(rows: Periods) -> Array:
+    return np.nan_to_num(rows.T_degC, nan=ROOM_DEGC)
 
 
 def _evenly(count: int, most: int) -> np.ndarray:
@@ -34,7 +37,7 @@ def _evenly(count: int, most: int) -> np.ndarray:
 
 def of_losses(terms: Terms, rows: Periods, kind: MaterialClass) -> Observations:
     rows = rows.rows(_evenly(len(rows), MOST_ROWS))
-    T, energy = np.nan_to_num(rows.T_degC, nan=ROOM_DEGC), rows.P / rows.f
+    T, energy = temperatures_of(rows), rows.P / rows.f
     tolerance = TOLERANCES["law"] if rows.from_law else kind.scatter
     return Observations.of(terms.loss(rows.B, rows.f), 0.0, T, energy, 1e-3 * energy, tolerance)
 
@@ -81,7 +84,7 @@ def _of_small_signals(terms: Terms, sheet: Datasheet) -> Iterator[Observations]:
     """A sine of the amplitude that `impedance` uses."""
 
     def lossy(f: Array) -> Array:
-        return terms.loss(np.tile(B_AMPLITUDE * _SINE, (len(f), 1)), f) / (np.pi * B_AMPLITUDE**2)
+        return terms.loss(np.tile(B_AMPLITUDE * sine(32), (len(f), 1)), f) / (np.pi * B_AMPLITUDE**2)
 
     tolerance = TOLERANCES["spectrum"]
     if sheet.mu_complex:
@@ -120,11 +123,11 @@ def _of_curve(terms: Terms, curve: Curve, has_losses: bool) -> Iterator[Observat
     yield Observations.of(*terms.field(B[some], stops, T), T, H[some], floor, np.hypot(tolerance, slack))
 
 
-def initial_curve(terms: Terms, temperatures: Array, table: Array, T: float) -> tuple[Array, Array]:
-    """H and B from rest to well past saturation, for the fitted columns `table`."""
+def initial_curve(terms: Terms, row: Array, T: float) -> tuple[Array, Array]:
+    """H and B from rest to well past saturation, for this `row` of fitted columns. B[-2] is the saturation."""
     B = terms.top(T) * np.append(np.linspace(0, 1, 400), 10)
     columns, rest = terms.field(B, terms.stops_after(B), T)
-    return columns @ (interpolation(np.array([T]), temperatures) @ table)[0] + rest, B
+    return columns @ row + rest, B
 
 
 def flux_under_bias(terms: Terms, curve: Curve, row: Array) -> Array:
@@ -152,15 +155,12 @@ def observed(terms: Terms, data: Measurements, kind: MaterialClass) -> list[Obse
     sheet = data.datasheet or Datasheet()
     found = [of_losses(terms, rows, kind) for rows in data.periods]
     for curve in data.curves:
-        found += [] if curve.incremental else _of_curve(terms, curve, bool(data.periods))
+        if not curve.incremental:
+            found += _of_curve(terms, curve, bool(data.periods))
     under_bias = any(curve.incremental for curve in data.curves)
     if sheet.mu_initial and not under_bias and kind not in (NON_ORIENTED, GRAIN_ORIENTED):
         found += _near_initial(terms, sheet, kind)
     if not (sheet.mu_initial or sheet.mu_complex or under_bias):
-        usual = np.array([1 / (MU0 * kind.mu_initial)])
-        found.append(
-            Observations.of(
-                *terms.stiffness(0 * usual, ROOM_DEGC), ROOM_DEGC, usual, 1e-3, 1.0 if not kind.name else 0.3
-            )
-        )
+        usual, tolerance = 1 / (MU0 * kind.mu_initial), 0.3 if kind.name else 1.0
+        found.append(Observations.of(*terms.stiffness(np.zeros(1), ROOM_DEGC), ROOM_DEGC, usual, 1e-3, tolerance))
     return [*found, *_of_figures(terms, sheet, kind), *_of_small_signals(terms, sheet)]

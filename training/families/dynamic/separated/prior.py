@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from hystfmu.shipped import LIBRARY
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training.classes import GRAIN_ORIENTED, MNZN, NON_ORIENTED, MaterialClass
-from hystfmu.training.data import Array, Datasheet, Measurements, loop_area
+from hystfmu.training.data import Array, Measurements, loop_area
 from hystfmu.training.families.dynamic.coefficients import HOT_RISE, PLAIN_STOPS, WARPED_STOPS
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, SWINGS, THRESHOLDS
 from hystfmu.training.families.dynamic.separated.layout import TableLayout
@@ -26,6 +26,8 @@ from hystfmu.training.families.dynamic.separated.terms import (
     VISCOUS,
     WARPED,
     Terms,
+    columns_at,
+    sine,
 )
 from hystfmu.training.figures import interpolated
 
@@ -43,7 +45,6 @@ LEAST_SPREAD = 0.03
 LAG_SPREAD, FREE_LAG_SPREAD = 0.7, 2.0
 # A sine cannot tell relaxation from hysteresis. So the two depart from their class together, but for this share.
 APART = 0.15
-_SINE = np.sin(2 * np.pi * np.arange(64) / 64)
 LEARNT = LIBRARY / "priors" / "mnzn.json"
 # In °C: the coldest and the hottest at which the teachers' rings were measured.
 LEARNT_AT = np.array([25.0, 90.0])
@@ -73,17 +74,18 @@ def classical_eddy(data: Measurements, kind: MaterialClass) -> float | None:
 
 def _usual_cycle(terms: Terms, kind: MaterialClass) -> Array:
     """What each column adds to its loss."""
-    return np.asarray(terms.loss(USUAL_AMPLITUDE * terms.scales.B_unit * _SINE[None], np.array([kind.frequency]))[0])
+    return np.asarray(terms.loss(USUAL_AMPLITUDE * terms.scales.B_unit * sine(64)[None], np.array([kind.frequency]))[0])
 
 
 def usual_losses(terms: Terms, kind: MaterialClass) -> Array:
     """The lossy columns of a member of the class that loses 1 J/m³ in a usual cycle."""
-    row, (static, excess), r = np.zeros(terms.width), kind.amplitude_exponents, THRESHOLDS
+    row, r = np.zeros(terms.width), THRESHOLDS[:PLAIN_STOPS]
+    static, excess = kind.amplitude_exponents
     B_unit, usual = terms.scales.B_unit, _usual_cycle(terms, kind)
     wide = terms.hysteresis_loss(*np.array([[0.8], [-0.8]]) * B_unit)[0]
-    row[PLAIN] = r[:PLAIN_STOPS] ** (static - 2)
+    row[PLAIN] = r ** (static - 2)
     if static < 2:
-        row[PLAIN] *= r[:PLAIN_STOPS] / (r[:PLAIN_STOPS] + RAYLEIGH)
+        row[PLAIN] *= r / (r + RAYLEIGH)
     row[WARPED] = 1.0
     row[WARPED] *= max(kind.warped / (1 - kind.warped), 1e-9) * (wide[PLAIN] @ row[PLAIN]) / wide[WARPED].sum()
     row[HYSTERESIS] *= kind.shares[0] / (usual @ row)
@@ -98,30 +100,28 @@ def usual_losses(terms: Terms, kind: MaterialClass) -> Array:
 
 def _level(terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, table: Array) -> float:
     """The factor on the usual losses that the losses, the loops, the coercivity or else the class ask for."""
-    at_room, sheet = (
-        (interpolation(np.array([ROOM_DEGC]), layout.temperatures) @ table)[0],
-        data.datasheet or Datasheet(),
-    )
     ratios: list[float] = []
     for rows in data.periods:
         losses = of_losses(terms, rows, kind)
-        expected = np.vecdot(losses.terms, interpolation(losses.T, layout.temperatures) @ table)
-        ratios += (losses.value / expected).tolist()
-    if not ratios:
-        loops = [(loop_area(each.x, each.y), np.array([np.ptp(each.y) / 2])) for each in data.curves]
-        loops = [loop for loop, each in zip(loops, data.curves, strict=True) if each.kind == "loop" and loop[0] > 0]
-        ratios = [float(area / (terms.hysteresis_loss(tip, -tip)[0] @ at_room)) for area, tip in loops]
+        ratios += (losses.value / np.vecdot(losses.terms, columns_at(terms.cell, losses.T, table))).tolist()
     if ratios:
         return float(np.median(ratios))
-    usual = kind.coercivity * terms.scales.B_unit / (MU0 * layout.mu_initial)
-    return (interpolated(sheet.H_coercive, ROOM_DEGC) if sheet.H_coercive else usual) / float(
-        at_room[HYSTERESIS] @ THRESHOLDS
-    )
+    at_room = columns_at(terms.cell, ROOM_DEGC, table)
+    for curve in data.curves:
+        if curve.kind == "loop" and (area := loop_area(curve.x, curve.y)) > 0:
+            tip = np.array([np.ptp(curve.y) / 2])
+            ratios.append(float(area / (terms.hysteresis_loss(tip, -tip)[0] @ at_room)))
+    if ratios:
+        return float(np.median(ratios))
+    H_coercive = kind.coercivity * terms.scales.B_unit / (MU0 * layout.mu_initial)
+    if data.datasheet and data.datasheet.H_coercive:
+        H_coercive = interpolated(data.datasheet.H_coercive, ROOM_DEGC)
+    return H_coercive / float(at_room[HYSTERESIS] @ THRESHOLDS)
 
 
 def class_mean(terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: Learnt) -> Array:
     """The logarithm of the table that the class expects, on the scales of the data."""
-    T, hot = layout.temperatures[:, None], layout.rising_from
+    T, hot = layout.cell.fitted_temperatures[:, None], layout.rising_from
     trend = np.interp(np.minimum(T, hot), *np.array(kind.loss_by_temperature).T)
     table = np.tile(usual_losses(terms, kind), (len(T), 1))
     if kind == MNZN:
@@ -211,6 +211,7 @@ def _covariances(terms: Terms, kind: MaterialClass, data: Measurements, learnt: 
 
 
 def _factors(covariance: Array, least: float) -> Array:
+    """F with F·Fᵀ = covariance, but for the directions that spread less than `least`."""
     variances, directions = np.linalg.eigh(covariance)
     return np.asarray((directions * np.sqrt(variances.clip(min=0)))[:, variances > least**2])
 
@@ -218,7 +219,7 @@ def _factors(covariance: Array, least: float) -> Array:
 def prior_of(
     terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: Learnt, mean: Array
 ) -> Prior:
-    T = layout.temperatures
+    T = layout.cell.fitted_temperatures
     constant, varying = _covariances(terms, kind, data, learnt)
     of_columns = _factors(constant, LEAST_SPREAD)
     factors = [np.broadcast_to(of_columns, (len(T), *of_columns.shape))]

@@ -12,6 +12,7 @@ from hystfmu.spec import MU0
 from hystfmu.training.data import Array
 from hystfmu.training.families.dynamic.coefficients import PLAIN_STOPS, STOPS, Coefficients
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, Scales, SeparatedCell
+from hystfmu.training.families.dynamic.separated.solver import interpolation
 
 SLOPES = slice(0, len(KNEES) - 1)
 PLAIN = slice(SLOPES.stop, SLOPES.stop + PLAIN_STOPS)
@@ -22,6 +23,21 @@ RELAXATION = slice(POWERS.start, POWERS.start + len(SWINGS))
 SIGMA = POWERS.stop
 LAGS = slice(SIGMA + 1, None)
 VISCOUS = slice(POWERS.start, None)
+
+
+def sine(samples: int) -> Array:
+    return np.sin(2 * np.pi * np.arange(samples) / samples)
+
+
+def fitted_columns(cell: SeparatedCell) -> Array:
+    """At each of the cell's fitted temperatures."""
+    rises, lossy = np.split(cell.table.numpy()[:-2, 1:], [len(KNEES)], axis=1)
+    return np.hstack([rises.cumsum(axis=1)[:, SLOPES], lossy])
+
+
+def columns_at(cell: SeparatedCell, T: Array | float, table: Array | None = None) -> Array:
+    """The fitted columns at T: the cell's own, or those of a `table` with the same rows."""
+    return interpolation(np.asarray(T), cell.fitted_temperatures) @ (fitted_columns(cell) if table is None else table)
 
 
 class Terms:
