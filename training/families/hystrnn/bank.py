@@ -19,6 +19,8 @@ from hystfmu.training.families.energy.residuals import LossErrors, PathErrors, S
 
 # Particles are soft if they slip in a loop of this share of the peak. So many of them are copied at most.
 SMALL_LOOP, MOST_SOFT = 0.03, 7
+# Pinning fields within this factor count as one.
+SAME_CHI = 1.002
 # The peaks of the loops that the other particles are fitted to, as shares of the widest loop's.
 LOOPS = np.linspace(0.1, 1, 10)
 # An error of B of 1% of the peak weighs as 10% of the loss or 1% of the saturation.
@@ -39,21 +41,37 @@ class StartingBank:
     least_chi: float = 0.0
 
 
-def _merged(teacher: EnergyCell, soft: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def _merge_with_next(particles: list[Tensor], first: int) -> None:
+    """Each particle is a vector of its χ, ω and a."""
+    pair = torch.stack(particles[first : first + 2], 1)
+    mean = (pair.log() @ (pair[1] / pair[1].sum())).exp()
+    mean[1] = pair[1].sum()
+    particles[first : first + 2] = [mean]
+
+
+def _distinct(teacher: EnergyCell, fewest: int) -> list[Tensor]:
+    """Its particles, with those of one χ merged. A square loop has many, which would take all the soft places."""
+    particles = list(torch.vstack([teacher.chi, teacher.omega, teacher.a]).detach().T[: teacher.count])
+    first = 0
+    while first + 1 < len(particles) and len(particles) > fewest:
+        if particles[first + 1][0] < SAME_CHI * particles[first][0]:
+            _merge_with_next(particles, first)
+        else:
+            first += 1
+    return particles
+
+
+def _merged(particles: list[Tensor], soft: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """χ, ω and a of `count` particles. Light neighbours in χ are merged first, and soft particles never."""
-    columns = list(torch.vstack([teacher.chi, teacher.omega, teacher.a]).detach().T[: teacher.count])
+    particles = list(particles)
 
     def price(first: int) -> float:
-        (chi, omega), (next_chi, next_omega) = columns[first][:2], columns[first + 1][:2]
+        (chi, omega), (next_chi, next_omega) = particles[first][:2], particles[first + 1][:2]
         return float(omega * next_omega / (omega + next_omega) * (next_chi / chi).log())
 
-    while len(columns) > count:
-        first = min(range(soft, len(columns) - 1), key=price)
-        pair = torch.stack(columns[first : first + 2], 1)
-        mean = (pair.log() @ (pair[1] / pair[1].sum())).exp()
-        mean[1] = pair[1].sum()
-        columns[first : first + 2] = [mean]
-    values = torch.stack(columns, 1)
+    while len(particles) > count:
+        _merge_with_next(particles, min(range(soft, len(particles) - 1), key=price))
+    values = torch.stack(particles, 1)
     return values[0], values[1], values[2:]
 
 
@@ -80,10 +98,11 @@ def _symmetric_loops(teacher: EnergyCell) -> StaticEvidence:
 def reduced_bank(teacher: EnergyCell, count: int, effort: float) -> StartingBank:
     """A magnetic model of `count` particles and no mean field, with the teacher's soft particles and its loops."""
     small = peak_field(teacher.particles, teacher.linear, torch.tensor(SMALL_LOOP * teacher.y_peak))
-    soft = min(int((teacher.chi[: teacher.count] < small).sum()), MOST_SOFT)
-    least_chi = teacher.chi[soft].item()
+    particles = _distinct(teacher, count)
+    soft = min(sum(bool(chi < small) for chi, *_ in particles), MOST_SOFT)
+    least_chi = particles[soft][0].item()
     cell = EnergyCell(count, teacher.coercivity, teacher.x_range, teacher.y_range, centre=teacher.centre)
-    cell.assign(*_merged(teacher, soft, count))
+    cell.assign(*_merged(particles, soft, count))
 
     loops, saturation = _symmetric_loops(teacher), teacher.omega.sum().item()
     terms = [
