@@ -11,7 +11,7 @@ from hystfmu.spec import MU0
 from hystfmu.training import read, rebuild
 from hystfmu.training.data import Curve, Measurements, loop_area
 from hystfmu.training.families import energy, hystrnn
-from hystfmu.training.families.energy.paths import peak_field, respond
+from hystfmu.training.families.energy.paths import respond
 from hystfmu.training.family import FitOptions
 
 STEELS = [name.partition(":")[2] for name in hystfmu.list_models() if name.startswith("energy:")]
@@ -27,9 +27,10 @@ def test_both_families_saturate_as_silicon_steel_does(steel):
     assert J_s == pytest.approx([2.0, 2.0], abs=0.001)
 
 
-@pytest.mark.parametrize("family", ["energy", "hystrnn"])
-def test_a_grain_oriented_steel_has_the_usual_flux_at_800_A_per_m(family):
-    assert hystfmu.load(f"{family}:M130-27S").step(800.0, 1e-3) == pytest.approx(1.84, abs=0.02)
+@pytest.mark.parametrize("family", ["energy", "hystrnn", "dynamic"])
+def test_a_grain_oriented_steel_has_the_usual_flux_beyond_its_loops(family):
+    B = hystfmu.load(f"{family}:M130-27S", "H", warn=False).run([800.0, 2500.0], 100.0).B
+    assert B.tolist() == pytest.approx([1.84, 1.93], abs=0.015)
 
 
 @pytest.mark.parametrize("steel", ["M270-50A", "M400-50A"])
@@ -76,12 +77,11 @@ def test_a_fitted_hystrnn_has_the_small_loops_of_the_energy_fit(mean_field):
     curve, losses = loop(steel_like(1.5, 0.3), reach=5e3), []
     for family in (energy, hystrnn):
         cell = fitted(curve, family, effort=0.04, mean_field=mean_field).model
-        bank = getattr(cell, "bank", cell)
-        B = torch.tensor([0.002, 0.005, 0.01]).double()
-        H_peak = peak_field(bank.particles, bank.linear, B) - bank.alpha * B
-        losses.append(rollout(cell, H_peak.numpy()[:, None] * [1, -1, 1], 1.0)["loss"].detach()[:, 1:].sum(1))
+        cycles = rollout(cell, np.geomspace(0.5, 50, 300)[:, None] * [1, -1, 1], 1.0)
+        B_peak, loss = cycles["y"].detach()[:, -1], cycles["loss"].detach()[:, 1:].sum(1)
+        losses.append(np.interp([0.002, 0.005, 0.01], B_peak, loss))
     assert losses[0][-1] > 0
-    np.testing.assert_allclose(losses[1], losses[0], rtol=0.1 if mean_field else 0.03)
+    np.testing.assert_allclose(losses[1], losses[0], rtol=0.025)
 
 
 def test_a_steel_measured_short_of_saturation_goes_on_as_the_makers_curve_does(data):

@@ -34,6 +34,8 @@ AMORPHOUS = ("Metglas 2605SA1", "Metglas 2605HB1M", "Metglas 2605S3A", "Metglas 
 NIZN_FERRITES = ("4F1", "4C65", "43", "61", "67", "K1", "K10")
 # Their peaks in T.
 INNER_LOOPS = (0.8, 1.0, 1.25, 1.5)
+# In A/m. Where no loop reaches them, the energy model gives the way to saturation at these fields.
+TAIL_FIELDS = np.geomspace(400, 2e4, 20)
 # In mm, of the grades whose names do not end in it.
 THICKNESSES = {"M19_29Ga": 0.356}
 
@@ -93,8 +95,12 @@ def steel_of_loops(grade: str, steel: energy.Steel, teacher: Path) -> MakersMate
     for B in (peak * cycle for peak in INNER_LOOPS):
         core.reset()
         curves.append(Curve(core.run(np.tile(B, 2), 1e-3).H[len(B) :], B, "loop"))
+    labelled = "loops of 0.8 to 1.5 T"
+    if max(curve.x.max() for curve in curves) < TAIL_FIELDS[0]:
+        labelled += " and its way to saturation"
+        curves.append(Curve(TAIL_FIELDS, load(teacher, warn=False).run(TAIL_FIELDS, 1e-3).B, "commutation"))
     data = Measurements(tuple(curves), material_class=class_key(steel.material_class), thickness=_thickness(grade))
-    notes = (*steel.notes, f"Its loops of 0.8 to 1.5 T are model-labelled, by energy:{grade}.")
+    notes = (*steel.notes, f"Its {labelled} are model-labelled, by energy:{grade}.")
     return MakersMaterial(grade, data, steel.credit, notes, steel.data)
 
 

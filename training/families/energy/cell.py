@@ -70,8 +70,9 @@ class EnergyCell(Cell):
         self.chi[: self.count], self.omega[: self.count], self.a[:, : self.count] = chi, omega, a
 
     @torch.no_grad()
-    def limit_saturation(self, highest: float) -> None:
-        self.omega.mul_(min(1.0, highest / float(self.omega.sum())))
+    def limit_saturation(self, lowest: float, highest: float) -> None:
+        saturation = self.omega.sum()
+        self.omega.mul_(saturation.clamp(lowest, highest) / saturation)
 
     @property
     def magnetic(self) -> bool:

@@ -175,7 +175,7 @@ class _Identification:
 
     def result(self) -> Identified:
         self.problem.store()
-        self.cell.limit_saturation(self.evidence.saturation[1])
+        self.cell.limit_saturation(*self.evidence.saturation)
         if self.cell.alpha:
             # The limit on the gain was soft and sampled. This one makes sure that the slope stays finite.
             H = torch.tensor(self.cell.sweep(10 * self.H_peak, 20001))

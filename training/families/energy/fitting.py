@@ -136,7 +136,7 @@ def density_cell(
     """The model at a point of a search, with any number of particles."""
     cell = _new_cell(evidence, count + 1)
     cell.assign(*search.knees(point, search.place(point, count)))
-    cell.limit_saturation(evidence.saturation[1])
+    cell.limit_saturation(0.0, evidence.saturation[1])
     return cell
 
 
