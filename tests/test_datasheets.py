@@ -123,7 +123,7 @@ def test_a_powder_from_its_printed_laws_borrows_nothing_from_a_ferrite(tmp_path,
     assert "The class is powder" in printed and "MISSED" not in printed and "FAILS" not in printed
     assert (card.material_class, card.evidence) == ("powder", MAKERS_LAW)
     P = core_loss(path, 0.05 * SINE, 65e3, [25, 100, 25], H_dc=[0, 0, 100 * OERSTED])
-    np.testing.assert_allclose(P, 71.4e3, rtol=0.04)
+    np.testing.assert_allclose(P, 71.4e3, rtol=0.02)
 
 
 def test_a_table_against_bias_and_a_few_losses_are_enough_for_a_powder(tmp_path):
@@ -135,7 +135,7 @@ def test_a_table_against_bias_and_a_few_losses_are_enough_for_a_powder(tmp_path)
     assert not result.misses and (result.card.material_class, result.card.evidence) == ("powder", MAKERS_POINTS)
     assert result.card.errors["Largest miss of the datasheet's permeability under bias"] < 0.01
     P = core_loss(result.path, 0.05 * SINE, 65e3, [100, 25], H_dc=[0, 100 * OERSTED])
-    np.testing.assert_allclose(P, 1.05 * 65e3**1.54 * 0.05**2, rtol=0.05)
+    np.testing.assert_allclose(P, 1.05 * 65e3**1.54 * 0.05**2, rtol=0.035)
 
 
 def test_micrometals_coefficients_are_taken_in_their_printed_units():
@@ -148,7 +148,7 @@ def test_micrometals_coefficients_are_taken_in_their_printed_units():
 def test_a_nanocrystalline_core_loses_less_when_it_is_hot():
     data = read(mu_initial=30000, B_sat=1.2, loss_points=[(1e4, 0.2, 6e3), (1e5, 0.2, 3e5)])
     cold, hot = energy(data, 0.2, 1e4, [25, 100])
-    assert (cold, hot / cold) == pytest.approx((0.6, 0.6), rel=0.05)
+    assert (cold, hot / cold) == pytest.approx((0.6, 0.6), rel=0.012)
 
 
 def test_so_does_one_that_is_fitted_to_recorded_waveforms():
@@ -156,7 +156,7 @@ def test_so_does_one_that_is_fitted_to_recorded_waveforms():
     rows = table(peak[:, None] * SINE, f, 0.03 * f**1.7 * peak**2, 25.0)
     data = Measurements(periods=(rows,)) + read(mu_initial=30000, B_sat=1.2)
     cell = FAMILY.fit(data, FitOptions(effort=0.15)).model
-    np.testing.assert_allclose(loss_of(cell, replace(rows, T_degC=0 * f + 100))[0] / rows.P, 0.6, rtol=0.1)
+    np.testing.assert_allclose(loss_of(cell, replace(rows, T_degC=0 * f + 100))[0] / rows.P, 0.6, rtol=0.01)
 
 
 def test_a_square_loop_keeps_its_remanence_and_coercivity(tmp_path):
@@ -165,7 +165,7 @@ def test_a_square_loop_keeps_its_remanence_and_coercivity(tmp_path):
     assert not result.misses and all(rule.passed for rule in result.rules)
     H = np.r_[80, np.linspace(0, -3, 301)]
     B = hystfmu.load(result.path, "H").run(H, 100.0).B
-    assert (B[0], B[1], np.interp(0, -B, -H)) == pytest.approx((0.58, 0.52, 1.2), rel=0.015)
+    assert (B[0], B[1], np.interp(0, -B, -H)) == pytest.approx((0.58, 0.52, 1.2), rel=0.004)
 
 
 def test_a_miss_is_printed_before_all_else(tmp_path, capsys):
@@ -187,14 +187,14 @@ def test_a_complex_permeability_gives_the_impedance(tmp_path):
     assert not result.misses and result.card.material_class == "NiZn ferrite"
     f = np.geomspace(1.3e5, 8e7, 7)
     Z = hystfmu.load(result.path, "i", turns=1, area=1e-4, length=0.1).impedance(f)
-    np.testing.assert_allclose(Z / (2j * np.pi * f * MU0 * 1e-3), mu(f), rtol=0.06)
+    np.testing.assert_allclose(Z / (2j * np.pi * f * MU0 * 1e-3), mu(f), rtol=0.025)
 
 
 def test_a_loop_and_a_thickness_give_a_steel_its_eddy_loss():
     B = 1.5 * np.cos(np.linspace(0, 2 * np.pi, 200, endpoint=False))
     loop = Measurements((Curve(hystfmu.load("energy:NO20", "B").run(np.tile(B, 2), 1e-3).H[200:], B, "loop"),))
     thin, thick = (energy(read(loop, thickness=d, material_class="non-oriented"), 1, 400) for d in (2e-4, 5e-4))
-    assert thick - thin == pytest.approx(np.pi**2 * (5e-4**2 - 2e-4**2) * 400 / (6 * 0.48e-6), rel=0.02)
+    assert thick - thin == pytest.approx(np.pi**2 * (5e-4**2 - 2e-4**2) * 400 / (6 * 0.48e-6), rel=0.002)
 
 
 def test_a_steels_table_of_no_known_class_is_met_too():
@@ -204,16 +204,16 @@ def test_a_steels_table_of_no_known_class_is_met_too():
         for B in (0.3, 1, 1.6)
     ]
     f, B, P = np.array(points).T
-    np.testing.assert_allclose(f * energy(read(loss_points=points), B, f), P, rtol=0.04)
+    np.testing.assert_allclose(f * energy(read(loss_points=points), B, f), P, rtol=0.015)
 
 
 def test_a_fit_goes_on_from_a_shipped_datasheet_model():
     start, before = rebuild("dynamic:N97"), core_loss("N97", 0.1 * SINE, [1e5, 3e5], [100, 40])
     data = read(loss_points=[(1e5, 0.1, 1.3 * before[0], 100)], material_class="mnzn")
     after = energy(data, 0.1, [1e5, 3e5], [100, 40], start=start) * [1e5, 3e5]
-    assert after[0] == pytest.approx(1.3 * before[0], rel=0.02) and 1.1 < after[1] / before[1] < 1.4
+    assert after[0] == pytest.approx(1.3 * before[0], rel=0.004) and 1.1 < after[1] / before[1] < 1.4
     cell = FAMILY.fit(data, FitOptions(start=start)).model
-    assert figures_of(cell).mu_initial[25] == pytest.approx(figures_of(start).mu_initial[25], rel=0.1)
+    assert figures_of(cell).mu_initial[25] == pytest.approx(figures_of(start).mu_initial[25], rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +256,7 @@ def test_one_command_fits_a_material_of_the_catalogue(tmp_path, capsys):
     assert main(["fit", "dynamic", "openmagnetics:npf60", "-o", path]) == 0
     mu = PyOpenMagnetics.get_material_permeability("NPF 60", 25, 1e4, 1e3)
     core = hystfmu.load(path, "H")
-    assert (core.step(1e4, 1.0) - core.step(1e4 - 1, 1.0)) / MU0 == pytest.approx(mu, rel=0.02)
+    assert (core.step(1e4, 1.0) - core.step(1e4 - 1, 1.0)) / MU0 == pytest.approx(mu, rel=0.005)
     assert main(["fit", "dynamic", "openmagnetics:NPF 61", "-o", path]) == 1
     assert "NPF 60" in capsys.readouterr().err
 

@@ -92,15 +92,23 @@ def test_no_loss_jumps_between_the_temperatures_of_its_table(cells):
         assert np.abs(np.diff(logs)).max() < 0.3 and np.abs(np.diff(logs, 2)).max() < 0.3, name
 
 
+def test_a_ferrites_loss_has_no_hump_between_the_amplitudes_of_its_table(cells):
+    """These tables have 0.05, 0.1 and 0.2 T. In between, a ferrite's loss is near a power law."""
+    for name in ("N41", "N51", "N72", "N88", "N92", "N95", "N96", "N97", "PC47"):
+        logs = np.log(energy(cells[f"dynamic:{name}"], np.geomspace(0.05, 0.2, 7), 1e5, [[25.0], [60.0]])).reshape(2, 7)
+        between = np.array([np.interp(np.arange(7), [0, 3, 6], row[::3]) for row in logs])
+        np.testing.assert_allclose(logs, between, atol=0.1, err_msg=name)
+
+
 def test_kool_mu_loses_what_its_maker_says_under_bias_and_when_hot():
     # Magnetics' laws: 44.3·B^1.988·f^1.541 mW/cm³ with f in kHz, and 1/(0.01 + 2.142e-6·H^1.855) percent with H in Oe.
     P = core_loss("Kool Mu 60", 0.05 * SINE, 65e3, [25, 100, 25, 60], H_dc=np.array([0, 0, 100, 37]) * OERSTED)
-    np.testing.assert_allclose(P, 44.3e3 * 0.05**1.988 * 65**1.541, rtol=0.04)
+    np.testing.assert_allclose(P, 44.3e3 * 0.05**1.988 * 65**1.541, rtol=0.02)
     coil = hystfmu.load("dynamic:Kool Mµ 60", drive="i", turns=100, area=1e-4, length=0.1)
     for oersted in (0, 33, 100, 190):
         coil.step(oersted * OERSTED * 1e-3, 1.0)
         mu = coil.impedance(1e4).imag / (2e4 * np.pi * MU0 * 10)
-        assert mu == pytest.approx(0.6 / (0.01 + 2.142e-6 * oersted**1.855), rel=0.02)
+        assert mu == pytest.approx(0.6 / (0.01 + 2.142e-6 * oersted**1.855), rel=0.006)
 
 
 def test_the_powders_follow_their_laws_between_the_fitted_points(cells):
@@ -137,12 +145,12 @@ def test_the_makers_test_rows(data, cells):
     ferrites, steels = (makers.grades_in(data / f"{kind}_makers/loss.csv") for kind in ("ferrite", "steel"))
     assert all(locate(f"dynamic:{name}") for name in ferrites)
     of_ferrites = [ratios("ferrite_makers/loss.csv", name) for name in ferrites if f"dynamic:{name}" in cells]
-    assert figures.p95(np.concatenate(of_ferrites), 1.0) < 0.2
+    assert figures.p95(np.concatenate(of_ferrites), 1.0) < 0.15
     for name in steels:
         assert figures.p95(ratios("steel_makers/loss.csv", name, 0.29), 1.0) < 0.08, name
 
 
-@pytest.mark.parametrize(("name", "bound"), [("3C94", 0.22), ("3C95", 0.57), ("N87", 0.25)])
+@pytest.mark.parametrize(("name", "bound"), [("3C94", 0.21), ("3C95", 0.5), ("N49", 0.49), ("N87", 0.22)])
 def test_a_fit_to_a_makers_table_predicts_a_measured_ring_under_other_waveforms(data, name, bound):
     cell = FAMILY.fit(makers.makers_ferrite(data, name).data.split()[0], FitOptions()).model
     ring = read(data / f"ferrite_loss/{name}.npz").periods[0]
@@ -155,6 +163,6 @@ def test_a_fit_to_a_makers_table_predicts_a_measured_ring_under_other_waveforms(
 def test_a_steel_known_by_its_loops_adds_eddy_and_excess_loss_to_the_energy_models(cells, grade, thickness):
     slow, fast = energy(cells[f"dynamic:{grade}"], 1.0, [1e-3, 400], 25.0)
     w_loss = hystfmu.load(f"energy:{grade}", "B").run(np.tile(SINE, 2), 1e-3).w_loss
-    assert slow == pytest.approx(w_loss[-1] - w_loss[127], rel=0.1)
+    assert slow == pytest.approx(w_loss[-1] - w_loss[127], rel=0.025)
     classical = np.pi**2 * thickness**2 * 400 / (6 * 0.48e-6)
     assert 1.2 * classical < fast - slow < 2.5 * classical

@@ -57,15 +57,15 @@ def test_the_slope_is_that_of_the_field_and_positive(cell):
     move, dt = torch.tensor(random_walks(rng, (300, 1))[:, 0]), torch.tensor(10 ** rng.uniform(-9, -3, 300))
     here, further = (cell(last + dB, dB, dt, {"T_degC": 0 * dt + 70}, state)[0] for dB in (move, move * (1 + 1e-6)))
     assert (here["slope"] > 0).all()
-    np.testing.assert_allclose((further["y"] - here["y"]) / (1e-6 * move), here["slope"], rtol=2e-3)
+    np.testing.assert_allclose((further["y"] - here["y"]) / (1e-6 * move), here["slope"], rtol=1e-4)
 
 
 def test_the_fit_sees_the_loss_that_the_cell_computes_and_that_is_the_loops_area(cell):
     B, f = np.array([0.1 * SINE, 0.02 * TRIANGLE, 0.2 + 0.1 * TRIANGLE]), np.array([1e5, 1e6, 2e4])
     H, loss, _ = (each[:, -256:] for each in [*walk(cell, np.tile(B, 6), 1 / (256 * f[:, None]))[:2], B])
     fitted = Terms(cell).loss(B, f) @ columns_at(cell, 25.0)
-    np.testing.assert_allclose(fitted, loss.sum(axis=1), rtol=0.01)
-    np.testing.assert_allclose(loop_area(H, B), loss.sum(axis=1), rtol=0.03)
+    np.testing.assert_allclose(fitted, loss.sum(axis=1), rtol=0.001)
+    np.testing.assert_allclose(loop_area(H, B), loss.sum(axis=1), rtol=0.015)
 
 
 @pytest.mark.parametrize("name", ["dynamic:N97", "dynamic:K1"])

@@ -33,6 +33,8 @@ TABLED_TEACHERS = ("N41", "N51", "N72", "N88", "N92", "N95", "N96", "N97", "PC47
 # Few measured rows are sines. They tie the other shapes to what a maker prints, so they are drawn apart.
 SHAPED_ROWS, SINE_ROWS = 300, 60
 RING_ROUNDS = 3
+# A teacher may depart further than other fits, but must be smoother: its humps would pass to all of them.
+TEACHERS_SPREAD, TEACHERS_BEND = 1.0, 0.03
 LEAST_DEPARTURE = 0.25
 
 
@@ -59,7 +61,8 @@ def learn_mnzn_prior(data: Path) -> Learnt:
     tables = [makers.makers_ferrite(data, name).data.split()[0] for name in TABLED_TEACHERS]
     departures = np.zeros((len(LEARNT_AT), SIGMA))
     for teachers, middle in [(rings, np.median)] * RING_ROUNDS + [(rings + tables, np.mean)]:
-        found = [_departure(fit_separated(each, MNZN, learnt=Learnt(departures, spread=1.0))) for each in teachers]
+        so_far = Learnt(departures, TEACHERS_SPREAD, TEACHERS_BEND)
+        found = [_departure(fit_separated(each, MNZN, learnt=so_far)) for each in teachers]
         departures = np.pad(middle(found, axis=0), ((0, 0), (SLOPES.stop, 0)))
         # Other grades need powers of the rate that the teachers do without.
         departures[:, POWERS] += (LEAST_DEPARTURE - departures[:, POWERS].mean(axis=0)).clip(min=0)

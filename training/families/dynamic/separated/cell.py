@@ -43,7 +43,7 @@ LAG_RATIO = 6.0
 # The loss of a lag alone would fall again at high frequency. So it hands this share of its η on to the next, or to σ.
 HANDED_ON = 0.25
 # κ, and ℓ in T. The speed takes about ℓ of travel to settle.
-RELAXING_SHARE, RELAXING_LENGTH = 0.5, 0.004
+RELAXING_SHARE, RELAXING_LENGTH = 2.0, 0.004
 # No run of B is longer than twice this, in T.
 _MOST_FLUX = 3.0
 

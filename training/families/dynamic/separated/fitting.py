@@ -8,7 +8,7 @@ import torch
 
 from hystfmu.small_signal import B_AMPLITUDE
 from hystfmu.spec import MU0, ROOM_DEGC, TEMPERATURE
-from hystfmu.training.classes import MaterialClass
+from hystfmu.training.classes import MNZN, MaterialClass
 from hystfmu.training.data import Array, Datasheet, Measurements
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, SeparatedCell
 from hystfmu.training.families.dynamic.separated.layout import TableLayout, follow_bias_curve, frequencies, laid_out
@@ -17,6 +17,7 @@ from hystfmu.training.families.dynamic.separated.observations import (
     initial_curve,
     observed,
     of_bias,
+    of_smoothness,
     temperature_of,
 )
 from hystfmu.training.families.dynamic.separated.prior import Learnt, class_mean, prior_of
@@ -50,7 +51,11 @@ def fit_separated(
         mean = np.log(fitted_columns(start) + 1e-30) if start else class_mean(terms, layout, data, kind, learnt)
         prior = prior_of(terms, layout, data, kind, learnt, mean)
         under_bias = [of_bias(terms, *each) for each in zip(biases, fluxes, strict=True)]
-        z = most_probable(prior, Observations.join(observed(terms, data, kind) + under_bias), z)
+        given = observed(terms, data, kind) + under_bias
+        z = most_probable(prior, Observations.join(given), z)
+        if kind == MNZN:
+            given += of_smoothness(terms, kind, prior.table(z), learnt.bend)
+            z = most_probable(prior, Observations.join(given), z)
         table = _kept_physical(terms, prior.table(z))
         fluxes = [flux_under_bias(terms, each, columns_at(layout.cell, temperature_of(each), table)) for each in biases]
     return _finished(terms, layout, table, data, kind)

@@ -11,7 +11,7 @@ from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods
 from hystfmu.training.families.dynamic.coefficients import PLAIN_STOPS
 from hystfmu.training.families.dynamic.separated.cell import THRESHOLDS
 from hystfmu.training.families.dynamic.separated.solver import Observations
-from hystfmu.training.families.dynamic.separated.terms import PLAIN, SIGMA, Terms, sine
+from hystfmu.training.families.dynamic.separated.terms import PLAIN, SIGMA, Terms, columns_at, sine
 from hystfmu.training.figures import interpolated, ordered_permeabilities
 
 # Relative misfits that count alike.
@@ -148,6 +148,20 @@ def of_bias(terms: Terms, curve: Curve, B: Array) -> Observations:
     # Makers draw the deep end from few points, and no design goes there.
     tolerance = TOLERANCES["bias"] * np.maximum(1, 0.18 * mu[0] / mu) ** 4
     return Observations.of(*terms.stiffness(B, T), T, 1 / (MU0 * mu), 1e-3, tolerance)
+
+
+def of_smoothness(terms: Terms, kind: MaterialClass, table: Array, tolerance: float) -> Iterator[Observations]:
+    """That a sine's loss is nearly a power of its amplitude, linearised about a `table` that is already close.
+
+    Makers print amplitudes an octave apart. Between them the stops and the powers of the rate would leave humps of 10%.
+    """
+    amplitudes = 0.6 * terms.scales.B_unit * 2 ** -np.arange(0, 6, 0.5)
+    bend = np.diff(np.eye(len(amplitudes)), 2, axis=0)
+    for f in (0.5 * kind.frequency, 4 * kind.frequency):
+        of_columns = terms.loss(amplitudes[:, None] * sine(32), np.full_like(amplitudes, f))
+        for T in (ROOM_DEGC, 60.0, 100.0):
+            loss = of_columns @ columns_at(terms.cell, T, table)
+            yield Observations.of(bend @ (of_columns / loss[:, None]), bend @ np.log(loss), T, 0.0, 1.0, tolerance)
 
 
 def observed(terms: Terms, data: Measurements, kind: MaterialClass) -> list[Observations]:

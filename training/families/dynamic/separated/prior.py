@@ -56,10 +56,12 @@ class Learnt(NamedTuple):
     Attributes:
         departures: the logarithms of their columns over those that the class's shares give, at each of `LEARNT_AT`.
         spread: of the lossy columns about that, as a share of their spread in the other classes.
+        bend: the usual second difference of the loss's logarithm, over amplitudes half an octave apart.
     """
 
     departures: Array
     spread: float = 0.6
+    bend: float = 0.06
 
     @classmethod
     def shipped(cls) -> "Learnt":
