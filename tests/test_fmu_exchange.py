@@ -85,8 +85,8 @@ def test_a_solver_agrees_with_the_runtime_without_a_derivative(model, options, p
     assert fmu.description.numberOfContinuousStates == 1
     for name in {"H", "B", "w_loss", "w_in", *("v" if drive == "i" else "")} - {drive}:
         expected = getattr(trace, name)[1::2]
-        assert abs(result[name]).max() == pytest.approx(abs(expected).max(), rel=0.02 if name == "v" else 0.01)
-        assert_close(result[name], expected, 0.04 if name == "v" else 0.03)
+        assert abs(result[name]).max() == pytest.approx(abs(expected).max(), rel=0.02 if name == "v" else 0.001)
+        assert_close(result[name], expected, 0.04 if name == "v" else 0.001)
 
 
 def test_a_given_derivative_changes_nothing():
@@ -133,6 +133,10 @@ def square(angle):
     return np.sign(np.cos(angle + 1e-9))
 
 
+def triangle(angle):
+    return 2 / np.pi * np.arcsin(np.sin(angle))
+
+
 def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=2, log=None, periods=2, **parameters):
     """Some periods in FMPy, with every row that it records, and in the runtime at 4000 steps a period."""
     time, dt = np.linspace(0, periods * period, 4000 * periods + 1, retstep=True)
@@ -157,22 +161,53 @@ def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=
 @pytest.mark.parametrize(
     ("model", "drive", "peak", "period", "solver", "steps", "options", "bound"),
     [
-        (FERRITE, "v", 60, 1e-5, "CVode", 25, CHOKE | {"resistance": 3000.0}, 0.03),
-        (FERRITE, "v", 60, 1e-5, "CVode", 20, CHOKE | {"resistance": 3000.0, "wave": square}, 0.03),
-        (FERRITE, "v", 40, 1e-5, "Euler", 25, CHOKE | {"wave": np.cos}, 0.03),
-        (FERRITE, "v", 30, 1e-5, "Euler", 20, CHOKE | {"wave": square}, 0.01),
-        (FERRITE, "i", 0.5, 1e-5, "CVode", 200, CHOKE, 0.03),
+        (FERRITE, "v", 60, 1e-5, "CVode", 25, CHOKE | {"resistance": 3000.0}, 0.008),
+        (FERRITE, "v", 60, 1e-5, "CVode", 20, CHOKE | {"resistance": 3000.0, "wave": square}, 0.008),
+        (FERRITE, "v", 40, 1e-5, "Euler", 25, CHOKE | {"wave": np.cos}, 0.008),
+        (FERRITE, "v", 30, 1e-5, "Euler", 20, CHOKE | {"wave": square}, 0.001),
+        (FERRITE, "i", 0.5, 1e-5, "CVode", 200, CHOKE, 0.01),
         (STEEL, "v", 80, 0.02, "Euler", 200, COIL | {"B_start": 0.25}, 0.005),
         (STEEL, "v", 80, 0.02, "Euler", 50, COIL | {"B_start": 0.25, "fmi": 3}, 0.01),
-        (STEEL, "v", 3000, 0.02, "Euler", 200, COIL | {"resistance": 20.0}, 0.01),  # 12 time constants a step
-        (STEEL, "v", 3000, 0.02, "CVode", 200, COIL | {"resistance": 20.0}, 0.01),
+        (STEEL, "v", 3000, 0.02, "Euler", 200, COIL | {"resistance": 20.0}, 1e-4),  # 12 time constants a step
+        (STEEL, "v", 3000, 0.02, "CVode", 200, COIL | {"resistance": 20.0}, 1e-4),
+        # In these the peaks, the corners or the jumps lie between the samples.
+        (STEEL, "v", 80, 0.02, "CVode", 21, COIL | {"B_start": 0.25}, 0.005),
+        (STEEL, "B", 1.6, 0.02, "Euler", 25, {}, 0.005),
+        (FERRITE, "i", 5, 1e-5, "Euler", 21, CHOKE, 0.015),
+        (FERRITE, "B", 0.1, 1e-5, "Euler", 51, {"wave": triangle}, 0.025),
+        (STEEL, "v", 30, 0.02, "Euler", 25, COIL | {"wave": square}, 0.012),
+        pytest.param("hystrnn:NO20", "i", 1, 0.02, "CVode", 50, COIL, 0.03, marks=pytest.mark.slow),
     ],
 )
 def test_coarse_steps_give_the_right_loss_and_peak(model, drive, peak, period, solver, steps, options, bound):
     result, trace = coarse_and_fine(model, drive, peak, period, solver, steps, **options)
-    response = "i" if drive == "v" else "v"
+    response = {"v": "i", "i": "v", "B": "H"}[drive]
     assert result["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=bound)
     assert abs(result[response]).max() == pytest.approx(abs(getattr(trace, response)).max(), rel=bound)
+
+
+@pytest.mark.parametrize("steps", [25, 200])
+def test_a_steel_under_a_current_has_the_peak_voltage_of_fine_steps(steps):
+    """The runtime's own peak keeps growing as its steps shrink, since each particle of the model adds a cusp."""
+    result, finest = coarse_and_fine(STEEL, "i", 1, 0.02, "CVode", steps, **COIL)
+    fine = hystfmu.load(STEEL, "i", **COIL).run(np.sin(2 * np.pi * np.arange(1, 2001) / 1000), 2e-5)
+    assert abs(fine.v).max() < abs(result["v"]).max() < abs(finest.v).max()
+
+
+@pytest.mark.parametrize(("drive", "peak", "parameters"), [("i", 1.0, COIL), ("B", 1.7, {})])
+def test_a_host_that_steps_over_a_peak_gets_an_error(drive, peak, parameters):
+    def run(steps):
+        with built(STEEL, drive=drive).start(exchange=True, **parameters) as core:
+            try:
+                euler_without_events(
+                    core, peak * np.sin(2 * np.pi * np.arange(1, steps + 1) / steps), 0.02 / steps, drive
+                )
+                core.raw.terminate()
+            except FMICallException:
+                return core.log[-1][1]
+
+    assert run(1000) is None
+    assert "a peak has fallen between the steps" in run(22)
 
 
 @pytest.mark.parametrize("solver", ["CVode", "Euler"])
@@ -196,22 +231,22 @@ def test_a_drive_that_only_looks_slow_is_an_error(steps, wave, solver, fmi):
 @pytest.mark.parametrize("solver", ["CVode", "Euler"])
 def test_a_drive_that_is_slow_may_take_long_steps(solver):
     result, trace = coarse_and_fine(STEEL, "v", 1.0, 2.0, solver, 100, **COIL)
-    assert result["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.01)
+    assert result["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=1e-4)
 
 
 @pytest.mark.parametrize("solver", ["CVode", "Euler"])
 def test_an_inrush_at_sixteen_samples_a_period(solver):
     result, trace = coarse_and_fine(STEEL, "v", 70, 0.02, solver, 16, periods=1, **COIL | {"B_start": 0.25})
-    assert result["i"].max() == pytest.approx(np.interp(result["time"], trace.t, trace.i).max(), rel=0.01)
+    assert result["i"].max() == pytest.approx(np.interp(result["time"], trace.t, trace.i).max(), rel=0.003)
 
 
-def euler_without_events(coil, volts, dt, completes=True):
+def euler_without_events(coil, values, dt, drive="v", completes=True):
     solver = Solver(coil)
     flux = solver.states()
-    for step, v in enumerate(volts, 1):
+    for step, value in enumerate(values, 1):
         flux = flux + dt * solver.rates(flux)
         coil.raw.setTime(step * dt)
-        coil["v"] = v
+        coil[drive] = value
         coil.raw.setContinuousStates((c_double * 1)(*flux), 1)
         if completes:
             coil.raw.completedIntegratorStep()
@@ -222,7 +257,7 @@ def test_a_host_that_ignores_events_is_right_at_short_steps_and_refused_where_it
     with built(drive="v").start(exchange=True, **COIL) as coil:
         euler_without_events(coil, 50 * volts, 2e-5)
         expected = hystfmu.load(STEEL, "v", warn=False, **COIL).run(50 * volts, 2e-5)
-        assert coil["w_loss"] == pytest.approx(expected.w_loss[-1], rel=0.01)
+        assert coil["w_loss"] == pytest.approx(expected.w_loss[-1], rel=0.001)
     with built(drive="v").start(exchange=True, **COIL | {"resistance": 20.0}) as coil:
         with pytest.raises(FMICallException):
             euler_without_events(coil, 3000 * volts[::5], 1e-4)

@@ -53,9 +53,9 @@ def circuit(folder, model, frequency, periods, resistor=0.0, current="i", **opti
 
 
 def assert_agreement(table, trace):
-    assert np.abs(table["coili"]).max() == pytest.approx(np.abs(trace.i).max(), rel=0.01)
-    assert table["coilw_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.01)
-    assert_close(table["coili"][1:], trace.i[49::50], 0.01)
+    assert np.abs(table["coili"]).max() == pytest.approx(np.abs(trace.i).max(), rel=0.001)
+    assert table["coilw_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.001)
+    assert_close(table["coili"][1:], trace.i[49::50], 0.002)
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +93,8 @@ def test_openmodelica_loads_a_transformer_without_a_loop(tmp_path):
     volts = np.outer(np.sin(2 * np.pi * (np.arange(6000) + 0.5) / 6000), [2, 0])
     python = hystfmu.load(STEEL, "v", area=1e-4, length=0.1, resistance=[2, 5], warn=False, **windings)
     trace = python.run(volts, 0.02 / 6000)
-    assert_close(table["coili_2_"][1:601], trace.i[9::10, 1], 0.01)
-    assert table["coilw_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.01)
+    assert_close(table["coili_2_"][1:601], trace.i[9::10, 1], 3e-4)
+    assert table["coilw_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.001)
     assert "residualFunc" not in (tmp_path / "Circuit_02nls.c").read_text(encoding="utf-8")
 
 
@@ -124,7 +124,7 @@ def test_pyfmi_agrees_in_model_exchange(fmi, tmp_path):
     python = os.environ.get("HYSTFMU_PYFMI") or missing("HYSTFMU_PYFMI does not name a Python that has PyFMI")
     loss = run(python, "-c", PYFMI, built(FERRITE, fmi=fmi).path, cwd=tmp_path).split()[-1]
     B = 0.1 * np.sin(2 * np.pi * np.arange(1, 4001) / 2000)
-    assert float(loss) == pytest.approx(hystfmu.load(FERRITE, warn=False).run(B, 5e-9).w_loss[-1], rel=0.01)
+    assert float(loss) == pytest.approx(hystfmu.load(FERRITE, warn=False).run(B, 5e-9).w_loss[-1], rel=0.001)
 
 
 COSIM = """

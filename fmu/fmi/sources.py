@@ -15,7 +15,8 @@ from hystfmu.program.layout import TOO_LONG
 MAIN_SOURCE = "all.c"
 
 _LAYER = Path(__file__).parent / "c"
-_CORE = ("history.c", "instance.c", "values.c", "coarse_steps.c", "exchange.c", "derivatives.c", "snapshot.c")
+_EXCHANGE = ("missed_peaks.c", "coarse_steps.c", "pacing.c", "exchange.c")
+_CORE = ("history.c", "instance.c", "values.c", *_EXCHANGE, "derivatives.c", "snapshot.c")
 
 _MAIN = """\
 /* Compile this file alone, with the FMI headers on the include path, and without fast-math options. */
@@ -69,6 +70,8 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
     drive, response = layout[layout.drive], layout[layout.response]
     linked = linked_windings(state.name for state in states)
     path = next((slot for slot in layout.s if slot.name == "B"), response)
+    mean_response = layout.drive == "i" and not layout.rate_dependent
+    watched = path if mean_response else response
     macros: dict[str, str | float] = {
         "MODEL_TOKEN": interface.token,
         "BATCH": interface.batch or 1,
@@ -84,6 +87,10 @@ def _tables(interface: Interface, settings: Mapping[str, str | float]) -> str:
         "PATH_COLUMN": path.offset,
         "PATH_WIDTH": path.port.width,
         "PATH_NOMINAL": float(path.port.nominal),
+        "MEAN_RESPONSE": mean_response,
+        "WATCHED_COLUMN": watched.offset,
+        "WATCHED_WIDTH": watched.port.width,
+        "WATCHED_NOMINAL": float(watched.port.nominal),
         "LINKED_COUNT": len(linked),
         "TYPICAL_PERIOD": layout.period,
         "RATE_DEPENDENT": layout.rate_dependent,

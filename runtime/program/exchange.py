@@ -73,9 +73,9 @@ class Exchange:
 
     def step(self, u: Values, before: Values) -> tuple[Stepped, Values]:
         """The trial step to the continuous states in `before`, and their derivatives."""
-        derivatives = dict(zip(self.paces, self._pacing_rates(u), strict=True))
         if not (self.network and self.free):
-            return self.drive.step(u, before), derivatives
+            stepped = self.drive.step(u, before)
+            return stepped, self._pacing_rates(u, stepped.changes)
         g, turns_area = u["dt"].builder, self._turns_area(u)
         linked = g.concat([before[self.linked[w]] if w in self.free else g.full(0) for w in range(turns_area.width)])
         stepped = self.network.step(u, before, linked * turns_area)
@@ -83,7 +83,7 @@ class Exchange:
         rates = self._by_name((u[self.drive.name] - u["resistance"] * after["i"]) / turns_area)
         after |= {f"{name}_rate": rate for name, rate in rates.items()}
         after[TOO_LONG] = self._too_long(u, before, after, linked).number()
-        return stepped, derivatives | rates
+        return stepped, self._pacing_rates(u, after) | rates
 
     def _turns_area(self, u: Values) -> Value:
         assert self.network
@@ -92,16 +92,19 @@ class Exchange:
     def _by_name(self, by_winding: Value) -> Values:
         return {name: by_winding.elements()[w] for w, name in self.linked.items()}
 
-    def _pacing_rates(self, u: Values) -> list[Value]:
+    def _pacing_rates(self, u: Values, after: Values) -> Values:
         drive = self.drive
         if isinstance(drive, Direct):
-            return [u[drive.name] * (PACING / (drive.ports[0].nominal * drive.period))]
+            return {self.paces[0]: u[drive.name] * (PACING / (drive.ports[0].nominal * drive.period))}
         assert self.network
         field = u["turns"] * u[drive.name] / self.network.of_wound_limbs(u["length"]) / self.slots.s["H"].port.nominal
+        if not self.free and not any(each.cell.spec.rate_dependent for each in drive.materials):
+            # The voltage is the chord of B, which may turn far more sharply than the current.
+            field = field + self.network.of_wound_limbs(after["B"]) / self.slots.s["B"].port.nominal
         sizes = [size for w, size in enumerate(field.elements()) if w not in self.free]
         if len(sizes) < len(self.paces):
             sizes += (u["gap"] / self.slots.u["gap"].port.nominal).elements()
-        return [size * (PACING / drive.period) for size in sizes]
+        return {name: size * (PACING / drive.period) for name, size in zip(self.paces, sizes, strict=True)}
 
     def _too_long(self, u: Values, before: Values, after: Values, linked: Value) -> Value:
         """Whether this was a step of explicit Euler that is longer than a time constant, and so overshoots."""

@@ -69,15 +69,29 @@ static bool acknowledge(const Instance *m, const char *action) { return exchangi
 /* Renewing held inputs makes a jump that the solver has not seen: it fails or lags unless an event restarts it. */
 static bool complete_step(Instance *m, bool *restart) {
     if (!acknowledge(m, "complete a step") || !refresh(m) || !review_step(m) || !accept_trial(m)) return false;
+    if (!watch_step(m)) return false;
+    plan_next_step(m);
     const bool renewed = m->feeding.held && memcmp(m->feeding.u, m->rows.u, sizeof m->feeding.u) != 0;
-    *restart = renewed || m->history.corrected || wants_spot(m);
+    const double next = next_event_time(m);
+    *restart = renewed || m->history.corrected || (isfinite(next) && next != m->history.pace.announced);
     return true;
 }
 
 static bool handle_event(Instance *m, bool *states_changed, bool *has_next_event, double *next_event) {
     if (!acknowledge(m, "update discrete states")) return false;
     *states_changed = hand_over_states(m);
-    *has_next_event = wants_spot(m);
-    *next_event = m->history.spot.time;
+    const Accepted *last = m->history.count ? &m->history.records[m->history.count - 1] : NULL;
+    const bool news = last && last->time == m->time && (m->phase == UNMOVED || !same_inputs(last, m->rows.u));
+    if (news) plan_next_step(m);
+    const double next = next_event_time(m);
+    *has_next_event = isfinite(next);
+    *next_event = m->history.pace.announced = *has_next_event ? next : 0;
     return true;
+}
+
+static bool terminate(Instance *m) {
+    enum { MANY_STEPS = 32 }; /* of a run too short or too small to show a reversal */
+    if (!move_phase(m, RUNNING, TERMINATED, "terminate")) return false;
+    if (!check_no_peak_is_missed(m)) return false;
+    return m->history.count > 1 || m->excursion.advances < MANY_STEPS || refuse_uncompleted(m);
 }

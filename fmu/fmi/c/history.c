@@ -13,6 +13,12 @@ typedef struct {
     double u[U_WIDTH], s[S_WIDTH];
 } Accepted;
 
+/* The jumps of a drive that came between two samples, not in an event. */
+typedef struct {
+    double time, gaps[2];         /* of the last one or the start, and the last two times between them */
+    uint32_t count, on_own_steps; /* the latter: those in a row that were seen to come with the host's own steps */
+} Jumps;
+
 /* What is known of a drive that the solver sees only once a step. See coarse_steps.c. */
 typedef struct {
     double start, end, sag;     /* its likely course over the last step: a parabola */
@@ -20,20 +26,46 @@ typedef struct {
     double before_spot, at_spot;
     double slope, smooth_slope; /* of the last step, and a fading peak that leaves out jumps */
     double peak, bent_steps;    /* both fade */
+    double sharpness;           /* of its corners, as the steps a second that they need. It fades too */
+    Jumps jumps;
 } Samples;
 
 /* A sample that the FMU asks for between two of the host's. See coarse_steps.c. */
 typedef struct {
-    double time, span; /* span: of the host's own steps */
-    double misses;     /* fades */
+    double time;
+    double misses; /* fades */
     uint32_t count, wait, asked, taken;
 } SpotCheck;
+
+/* The host's own steps, which the FMU's time events may cut into shorter ones. */
+typedef struct {
+    double own_time;           /* where the last one ended */
+    double span, earlier_span; /* the lengths of the last two */
+    double limit;              /* the next time event, if it lies ahead */
+    double announced;          /* the next time event as the host knows it */
+    uint32_t has_own_step;
+    uint32_t blind; /* the solver did not see the inputs move in the last step */
+} Pace;
+
+/* The largest size of an output, and under a MEAN_RESPONSE of its rate. */
+typedef struct {
+    double value, rate;
+} Peak;
+
+/* See missed_peaks.c. */
+typedef struct {
+    Peak shown;           /* at the ends of the steps */
+    Peak in_step, hidden; /* inside the last step, and inside all */
+    uint64_t misses;
+} Watch;
 
 typedef struct {
     uint32_t count, has_start; /* has_start: the oldest record is the first of the run */
     uint64_t corrected;        /* the last step has new states, which the host has yet to take in an event */
     double last_dt;
     SpotCheck spot;
+    Pace pace;
+    Watch watches[WATCHED_WIDTH];
     Samples drives[DRIVE_WIDTH];
     Accepted records[HISTORY_SIZE];
 } History;

@@ -270,12 +270,6 @@ static bool exit_initialisation(Instance *m) {
     return true;
 }
 
-static bool terminate(Instance *m) {
-    enum { MANY_STEPS = 32 }; /* of a run too short or too small to show a reversal */
-    if (!move_phase(m, RUNNING, TERMINATED, "terminate")) return false;
-    return m->history.count > 1 || m->excursion.advances < MANY_STEPS || refuse_uncompleted(m);
-}
-
 static inline bool do_step(Instance *m, double time, double dt) {
     if (!in_phase(m, STEPPING, "do a step") || !finite_time(m, time)) return false;
     if (isfinite(dt) && time + dt > m->stop_time + 1e-6 * dt + 1e-9 * fabs(m->stop_time)) {
