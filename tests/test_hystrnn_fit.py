@@ -35,11 +35,11 @@ def error(cell, curves):
 
 @pytest.fixture(scope="module")
 def steel():
-    return FAMILY.fit(STEEL, FitOptions(effort=0.1)).model
+    return FAMILY.fit(STEEL, FitOptions(effort=0.15)).model
 
 
 def test_the_network_follows_what_constant_pinning_fields_cannot(steel):
-    constant = FAMILY.fit(STEEL, FitOptions(effort=0.1, settings={"network": False})).model
+    constant = FAMILY.fit(STEEL, FitOptions(effort=0.15, settings={"network": False})).model
     assert not constant.Q.weight.any()
     assert error(steel, STEEL.curves) < 0.6 * error(constant, STEEL.curves)
 
