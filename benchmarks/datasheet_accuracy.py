@@ -13,9 +13,10 @@ import numpy as np
 from timing import print_table
 
 from hystfmu.export import export_onnx
+from hystfmu.floats import Array
 from hystfmu.shipped import shipped_models
 from hystfmu.spec import MEASURED
-from hystfmu.training.data import Array, Measurements, Periods
+from hystfmu.training.data import Measurements, Periods
 from hystfmu.training.evaluation import predict_loss
 from hystfmu.training.families.dynamic import FAMILY
 from hystfmu.training.family import FitOptions

@@ -20,7 +20,8 @@ from timing import print_header, print_row
 
 import hystfmu
 from hystfmu.export import export_onnx
-from hystfmu.training.data import Array, Curve, Measurements
+from hystfmu.floats import Array
+from hystfmu.training.data import Curve, Measurements
 from hystfmu.training.families.elm import FAMILY
 from hystfmu.training.family import FitOptions
 from hystfmu.training.generators import play, prandtl_ishlinskii

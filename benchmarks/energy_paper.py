@@ -17,7 +17,8 @@ import torch
 from matplotlib.figure import Figure
 from timing import print_header, print_row
 
-from hystfmu.training.data import Array, Curve, Measurements, loop_area
+from hystfmu.floats import Array
+from hystfmu.training.data import Curve, Measurements, loop_area
 from hystfmu.training.families.energy import FAMILY, EnergyCell, neural
 from hystfmu.training.families.energy.densities import DENSITIES, Density, DensitySearch
 from hystfmu.training.families.energy.fitting import density_cell

@@ -21,7 +21,7 @@ from timing import print_table
 from torch import Tensor, nn
 
 from hystfmu.export import export_onnx
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.hystrnn import FAMILY
 from hystfmu.training.families.hystrnn.oscillator import Oscillator
 from hystfmu.training.family import FitOptions

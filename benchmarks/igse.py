@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from hystfmu.training.data import Array, Periods
+from hystfmu.floats import Array
+from hystfmu.training.data import Periods
 
 
 @dataclass(frozen=True)

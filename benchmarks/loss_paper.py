@@ -23,7 +23,8 @@ from timing import print_table
 from xgboost import XGBRegressor
 
 from hystfmu import core_loss
-from hystfmu.training.data import Array, Periods
+from hystfmu.floats import Array
+from hystfmu.training.data import Periods
 from hystfmu.training.readers import read
 
 NETWORK, FOREST, BOOSTING = "64-32-64 network", "random forest", "XGBoost"

@@ -20,7 +20,8 @@ from magnethub.loss import LossModel
 from timing import best_times, print_table
 
 from hystfmu import OutOfRangeWarning, core_loss
-from hystfmu.training.data import Array, Measurements, Periods
+from hystfmu.floats import Array
+from hystfmu.training.data import Measurements, Periods
 from hystfmu.training.families.loss.shapes import idealised, sampled_anew
 from hystfmu.training.library.ferrites import ferrites
 from hystfmu.training.library.figures import p95

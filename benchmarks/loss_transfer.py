@@ -17,7 +17,8 @@ import torch
 from igse import by_temperature
 from timing import print_table
 
-from hystfmu.training.data import Array, Periods
+from hystfmu.floats import Array
+from hystfmu.training.data import Periods
 from hystfmu.training.families.loss.fitting import adapt, as_new_ferrite, permeability_at_room
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.families.loss.rows import gather

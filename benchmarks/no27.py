@@ -19,7 +19,7 @@ from timing import print_header, print_row
 
 import hystfmu
 from hystfmu.export import export_onnx
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.paths import turning_points
 from hystfmu.training.family import FitOptions
 from hystfmu.training.readers import read

@@ -19,7 +19,8 @@ from timing import print_header, print_row
 
 import hystfmu
 from hystfmu.export import export_onnx
-from hystfmu.training.data import Array, Curve, Measurements
+from hystfmu.floats import Array
+from hystfmu.training.data import Curve, Measurements
 from hystfmu.training.descent import descend
 from hystfmu.training.families.phylstm.fitting import ITERATIONS, SCHEDULE, adam_group, batch_rows
 from hystfmu.training.families.phylstm.ticks import cut_into_windows

@@ -17,7 +17,8 @@ import numpy as np
 from timing import print_header, print_row
 
 from hystfmu.export import rollout
-from hystfmu.training.data import Array, Curve, Measurements
+from hystfmu.floats import Array
+from hystfmu.training.data import Curve, Measurements
 from hystfmu.training.family import FitOptions
 from hystfmu.training.generators import play
 from hystfmu.training.readers import read

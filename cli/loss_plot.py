@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 
 # Past so many cycles, the loss is drawn as its mean over a few of them.
 MOST_CYCLES, MEANS = 64, 200

@@ -15,8 +15,9 @@ from hystfmu.component import read_source
 from hystfmu.core import Core, load
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath, check_writable, replacing
+from hystfmu.floats import Array
 from hystfmu.spec import CellSpec, Port
-from hystfmu.training.data import Array, check_unit
+from hystfmu.training.data import check_unit
 from hystfmu.training.data_options import DataOptions
 from hystfmu.training.readers import read_record, units
 from hystfmu.training.readers.containers import is_text

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hystfmu.errors import InputError
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.readers.curves import evenly_timed
 from hystfmu.training.readers.table import Column, Table
 from hystfmu.training.readers.units import is_plain_name

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training import classes
 from hystfmu.training.classes import CLASSES, UNKNOWN, MaterialClass
-from hystfmu.training.data import Array, Datasheet, Measurements, loop_area
+from hystfmu.training.data import Datasheet, Measurements, loop_area
 from hystfmu.training.figures import interpolated, stated_permeability
 
 # In W/m³ at 100 kHz and 0.1 T. The best powders lose 350 kW/m³ there, and MnZn ferrites under 270 at their best.

@@ -7,11 +7,12 @@ import numpy as np
 from hystfmu.core import Core, load
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath
+from hystfmu.floats import Array
 from hystfmu.loss import material as loss
 from hystfmu.loss.steady import Settled, settle
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.spec import TEMPERATURE, CellSpec
-from hystfmu.training.data import Array, Curve, Measurements, Periods, check_unit, loop_area, plural
+from hystfmu.training.data import Curve, Measurements, Periods, check_unit, loop_area, plural
 
 AnyModel = StrPath | ModelFile
 

@@ -20,7 +20,7 @@ from scipy.integrate import odeint
 from scipy.special import erf, ndtri
 
 from hystfmu.errors import InputError
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 
 
 def play(x: ArrayLike, thresholds: ArrayLike) -> Array:

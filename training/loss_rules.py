@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from hystfmu.core import load
+from hystfmu.floats import Array
 from hystfmu.loss.material import EvenPeriods, LossMaterial, LossQuery
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import MU0, TEMPERATURE
-from hystfmu.training.data import Array, loop_area
+from hystfmu.training.data import loop_area
 from hystfmu.training.readers.losses import SINE, ideal_flux
 from hystfmu.training.saturation import COBALT_IRON
 

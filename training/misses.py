@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 
 from hystfmu.core import load
+from hystfmu.floats import Array
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.spec import MEASURED, MU0, ROOM_DEGC, TEMPERATURE
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements
+from hystfmu.training.data import Curve, Datasheet, Measurements
 from hystfmu.training.evaluation import AnyModel, predict_loss
 from hystfmu.training.figures import interpolated, ordered_permeabilities
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import CellSpec, Port
-from hystfmu.training.data import Array, Curve, Mask, Measurements
+from hystfmu.training.data import Curve, Mask, Measurements
 from hystfmu.training.generators import play
 
 MIN_SAMPLES = 16

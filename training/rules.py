@@ -9,10 +9,11 @@ import numpy as np
 from hystfmu.core import Core, load
 from hystfmu.errors import InputError
 from hystfmu.files import StrPath
+from hystfmu.floats import Array
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.spec import MU0
 from hystfmu.trace import Trace
-from hystfmu.training.data import Array, loop_area
+from hystfmu.training.data import loop_area
 from hystfmu.training.loss_rules import LOSS_RULES, LossBench, loss_rules_of
 
 Subject = TypeVar("Subject")

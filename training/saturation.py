@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.spec import MU0
 from hystfmu.training.classes import COBALT_IRON, FERRITE, IRON, SILICON_STEEL, USUAL_STEEL
-from hystfmu.training.data import Array, Curve
+from hystfmu.training.data import Curve
 
 # Only cobalt iron passes silicon steel's saturation under this field, in A/m.
 MODERATE_FIELD = 1e4

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from hystfmu.engines.choice import GPU_BLOCK
 from hystfmu.errors import InputError, OutOfRangeWarning
 from hystfmu.files import StrPath
+from hystfmu.floats import Array
 from hystfmu.loss.heat import steady_temperature
 from hystfmu.loss.material import EvenPeriods, LossMaterial, LossQuery
 from hystfmu.loss.noise import denoised
-from hystfmu.loss.periods import Array
 from hystfmu.loss.sampling import check_digits, distinct
 from hystfmu.loss.stretch import steady_stretch
 from hystfmu.modelfile import read_model

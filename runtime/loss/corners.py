@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.loss.arcs import with_arcs
-from hystfmu.loss.periods import Array
 from hystfmu.loss.sampling import between, distinct
 
 # A step hides a corner if the bends at both its ends are this many times those before and after.

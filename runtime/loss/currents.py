@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import typical_sweep
 from hystfmu.loss.sampling import binned, integral, path_length
 

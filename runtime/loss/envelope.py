@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.loss.sampling import binned, integral, path_length
 
 # Means are taken over so many cycles, three times over, and at least over this share of the record.

@@ -7,12 +7,12 @@ import numpy as np
 
 from hystfmu.core import load
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.loss.arcs import arc_areas, lists_corners
 from hystfmu.loss.corners import excerpt
 from hystfmu.loss.currents import ALL_CURRENTS, SLOW_CYCLES, CurrentFit, anchored, check_for_jumps
 from hystfmu.loss.edges import swing_in_doubt, voltage_integral
 from hystfmu.loss.noise import denoised
-from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import typical_sweep
 from hystfmu.loss.sampling import between, check_digits, closed, distinct, integral, is_even, mean, regridded
 from hystfmu.loss.steady import last_lap

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.loss.material import EvenPeriods, LossQuery
-from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import loops
 
 # The exponents are the slopes from a point to those with a frequency, and an amplitude, smaller by this factor.

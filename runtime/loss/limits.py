@@ -3,7 +3,7 @@
 import numpy as np
 
 from hystfmu.errors import InputError
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import typical_cycle
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import CYCLE_MARGIN, TEMPERATURE

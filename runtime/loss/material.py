@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError, ModelError
+from hystfmu.floats import Array
 from hystfmu.loss import periods
 from hystfmu.loss.corners import excerpt, periods_with_corners
 from hystfmu.loss.limits import Limits
 from hystfmu.loss.noise import without_noise
-from hystfmu.loss.periods import Array
 from hystfmu.loss.sampling import closed, mean, regridded, squared_rate
 from hystfmu.loss.stretch import MOST_PERIODS, Stretch
 from hystfmu.modelfile import ModelFile

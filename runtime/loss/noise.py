@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.loss.corners import with_corners
-from hystfmu.loss.periods import Array
 from hystfmu.loss.sampling import is_even
 
 FEWEST_SAMPLES, FEWEST_STAIRS = 128, 16

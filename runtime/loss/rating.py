@@ -6,10 +6,10 @@ import numpy as np
 
 from hystfmu.core import load
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.loss.flux import SteadyFlux
 from hystfmu.loss.igse import Steinmetz
 from hystfmu.loss.material import LossMaterial, LossQuery
-from hystfmu.loss.periods import Array
 from hystfmu.loss.reversals import typical_cycle
 from hystfmu.loss.sampling import mean
 from hystfmu.loss.steady import last_lap

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 
 Indices = NDArray[np.intp]
 

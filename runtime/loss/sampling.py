@@ -3,7 +3,7 @@
 import numpy as np
 
 from hystfmu.errors import InputError
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import typical_sweep
 
 # A cell takes about so many steps through a typical sweep, and one more for each such change of the rate.

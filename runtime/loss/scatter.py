@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.loss.sampling import between, integral, squared_rate
 
 # A record of fewer periods shows no scatter. Of a longer one the later half counts, up to so many.

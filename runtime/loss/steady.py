@@ -7,7 +7,7 @@ import numpy as np
 
 from hystfmu.core import Core, load
 from hystfmu.engines.choice import GPU_BLOCK
-from hystfmu.loss.periods import Array
+from hystfmu.floats import Array
 from hystfmu.modelfile import ModelFile
 from hystfmu.trace import Trace
 

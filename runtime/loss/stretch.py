@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.loss.arcs import SAMPLES_OF_A_CURVE, advised_step
 from hystfmu.loss.corners import with_corners
 from hystfmu.loss.envelope import LEAST_OVERLAP, STEADY, Envelope
-from hystfmu.loss.periods import CLOSE, LONGEST_WRAP, SAME, Array
+from hystfmu.loss.periods import CLOSE, LONGEST_WRAP, SAME
 from hystfmu.loss.reversals import large_turns, typical_sweep
 from hystfmu.loss.sampling import between, distinct, is_even, mean, path_length
 from hystfmu.loss.scatter import FEWEST_PERIODS, Scatter

@@ -10,11 +10,12 @@ import torch
 
 from hystfmu.errors import ModelError
 from hystfmu.export import export_onnx
+from hystfmu.floats import Array
 from hystfmu.modelfile import write_card
 from hystfmu.shipped import LIBRARY
 from hystfmu.spec import Card
 from hystfmu.training.classes import CLASSES, MNZN
-from hystfmu.training.data import Array, Measurements
+from hystfmu.training.data import Measurements
 from hystfmu.training.evaluation import compare
 from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
 from hystfmu.training.families.dynamic.separated.fitting import fit_separated

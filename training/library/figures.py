@@ -4,8 +4,9 @@ import numpy as np
 
 from hystfmu.core import load
 from hystfmu.files import StrPath
+from hystfmu.floats import Array
 from hystfmu.modelfile import read_model
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods
+from hystfmu.training.data import Curve, Datasheet, Measurements, Periods
 from hystfmu.training.evaluation import predict_loss, steady_state
 from hystfmu.training.library.ferrites import TRANSIENT_DT
 from hystfmu.training.misses import datasheet_figures

@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import Indices
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array, Curve, Mask, Measurements, loop_area
+from hystfmu.training.data import Curve, Mask, Measurements, loop_area
 from hystfmu.training.readers import limits, units
 from hystfmu.training.readers.mending import PUT_TOGETHER, as_commutation, as_whole_loop, kind_of, without_drift
 from hystfmu.training.readers.records import FEWEST_POINTS, sort_alternating_rows, split_records

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MU0, TEMPERATURE
 from hystfmu.training.classes import IRON, UNKNOWN, MaterialClass
 from hystfmu.training.classification import classify
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods
+from hystfmu.training.data import Curve, Datasheet, Measurements, Periods
 from hystfmu.training.data_options import DataOptions
 from hystfmu.training.figures import interpolated
 from hystfmu.training.readers.losses import SINE, ideal_flux

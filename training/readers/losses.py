@@ -3,8 +3,9 @@
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array, Mask, Measurements, Periods, loop_area
+from hystfmu.training.data import Mask, Measurements, Periods, loop_area
 from hystfmu.training.readers import limits, units
 from hystfmu.training.readers.curves import marked_for_test, reversed_probe
 from hystfmu.training.readers.records import FEWEST_POINTS

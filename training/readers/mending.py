@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import large_turns
-from hystfmu.training.data import Array, Curve, loop_area
+from hystfmu.training.data import Curve, loop_area
 
 # A loop has drifted if its ends differ by a share of its height between these, in each cycle.
 LEAST_DRIFT, MOST_DRIFT = 0.005, 0.25

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements
+from hystfmu.training.data import Curve, Datasheet, Measurements
 from hystfmu.training.readers import units
 from hystfmu.training.readers.table import Table
 

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from hystfmu.floats import Array
 from hystfmu.loss.reversals import Indices
-from hystfmu.training.data import Array, Mask
+from hystfmu.training.data import Mask
 from hystfmu.training.readers.conditions import FALLING, RISING
 from hystfmu.training.readers.mending import as_whole_loop, kind_of, without_drift
 from hystfmu.training.readers.selection import keep_rows

@@ -3,10 +3,11 @@
 import numpy as np
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.loss.sampling import between, binned, distinct, integral
 from hystfmu.loss.stretch import steady_stretch
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array, Curve, Mask, Measurements, Periods, loop_area
+from hystfmu.training.data import Curve, Mask, Measurements, Periods, loop_area
 from hystfmu.training.data_options import flag
 from hystfmu.training.readers import limits
 from hystfmu.training.readers.curves import check_even, evenly_timed, reversed_probe

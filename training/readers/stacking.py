@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.readers import conditions, units
 from hystfmu.training.readers.table import FLUXES, Column, Table
 

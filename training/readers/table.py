@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hystfmu.errors import InputError
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.data_options import DataOptions, flag
 from hystfmu.training.readers import conditions, numbers, units
 

@@ -12,9 +12,10 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
+from hystfmu.floats import Array
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import TEMPERATURE, CellSpec, Port
-from hystfmu.training.data import Array, Curve, Datasheet, Periods, short_name
+from hystfmu.training.data import Curve, Datasheet, Periods, short_name
 from hystfmu.training.evaluation import Comparison, predict_curve, predict_loss, steady_state
 from hystfmu.training.figures import nearest_to_room
 from hystfmu.training.readers.losses import SINE, ideal_flux

@@ -11,8 +11,9 @@ import torch
 from scipy.signal import resample_poly
 from torch import Tensor
 
+from hystfmu.floats import Array
 from hystfmu.spec import ROOM_DEGC
-from hystfmu.training.data import Array, Periods
+from hystfmu.training.data import Periods
 from hystfmu.training.families.dynamic.cell import DynamicCell
 from hystfmu.training.families.dynamic.coefficients import Coefficients
 from hystfmu.training.families.dynamic.histories import Instants, moving_field, steady_history, steady_stops

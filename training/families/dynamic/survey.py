@@ -6,8 +6,9 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
+from hystfmu.floats import Array
 from hystfmu.spec import BIAS, MU0, ROOM_DEGC, TEMPERATURE, Ranges
-from hystfmu.training.data import Array, Datasheet
+from hystfmu.training.data import Datasheet
 from hystfmu.training.families.dynamic.cell import DynamicCell
 from hystfmu.training.families.dynamic.coefficients import CURIE_MARGIN, Thermal
 from hystfmu.training.families.dynamic.evidence import Evidence

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from hystfmu.export.cell import Cell, Tensors
+from hystfmu.floats import Array
 from hystfmu.spec import CellSpec, Port
-from hystfmu.training.data import Array
 from hystfmu.training.families.elm.operators import StopOperators, rate_along, rate_filter
 from hystfmu.training.records import SignalInfo, cell_spec, peaks
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from hystfmu.export.cell import Cell, Tensors
+from hystfmu.floats import Array
 from hystfmu.spec import MU0, CellSpec, Port, field_strength, flux_density
-from hystfmu.training.data import Array
 from hystfmu.training.families.energy.particles import POWERS, Particles, slips
 from hystfmu.training.families.energy.vector import VectorCell
 from hystfmu.training.play import play_step

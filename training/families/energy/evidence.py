@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array
 
 LEVELS = 7
 HARD_COERCIVITY = 1000.0

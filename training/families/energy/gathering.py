@@ -7,8 +7,9 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from hystfmu.errors import InputError
+from hystfmu.floats import Array
 from hystfmu.spec import MU0, ROOM_DEGC
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods, loop_area
+from hystfmu.training.data import Curve, Datasheet, Measurements, Periods, loop_area
 from hystfmu.training.families.energy.evidence import FieldPath, StaticEvidence, centred, half_width
 from hystfmu.training.families.energy.magnets import as_major_loop, is_demagnetisation_curve
 from hystfmu.training.families.energy.static_loss import losses_at_rest

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.cell import EnergyCell
 from hystfmu.training.families.energy.particles import Particles
 from hystfmu.training.play import play_step

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import isotonic_regression
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.evidence import FieldPath
 
 # The exponents n, and the knee in coercivities, with the least error on concentric loops of two steels (M130-27S and

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from hystfmu.training.data import Array, Periods
+from hystfmu.floats import Array
+from hystfmu.training.data import Periods
 
 MOST_AMPLITUDES = 30
 

@@ -6,7 +6,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.densities import DensitySearch
 from hystfmu.training.family import FitOptions
 

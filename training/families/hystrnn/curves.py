@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.cell import EnergyCell
 from hystfmu.training.families.energy.evidence import HISTORIES, FieldPath, StaticEvidence
 from hystfmu.training.families.energy.particles import Particles

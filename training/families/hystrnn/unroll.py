@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.energy.particles import Particles
 from hystfmu.training.families.energy.paths import clamp_in_turn, turning_points
 from hystfmu.training.families.hystrnn.cell import LATTICE, OVERSHOOT, UNITS, HystRNN, next_shift

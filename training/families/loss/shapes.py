@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hystfmu.floats import Array
 from hystfmu.loss.periods import resample
-from hystfmu.training.data import Array
 from hystfmu.training.families.loss import features as columns
 from hystfmu.training.families.loss.features import SAMPLES, Features
 from hystfmu.training.readers.losses import SINE, ideal_flux

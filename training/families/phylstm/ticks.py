@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hystfmu.errors import InputError
-from hystfmu.training.data import Array
+from hystfmu.floats import Array
 from hystfmu.training.families.phylstm.cell import SETTLE_TICKS
 from hystfmu.training.generators import play
 from hystfmu.training.records import DriveRecord, reversals

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from hystfmu.floats import Array
 from hystfmu.small_signal import B_AMPLITUDE
 from hystfmu.spec import MU0, ROOM_DEGC, TEMPERATURE
 from hystfmu.training.classes import MNZN, MaterialClass
-from hystfmu.training.data import Array, Datasheet, Measurements
+from hystfmu.training.data import Datasheet, Measurements
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, SeparatedCell
 from hystfmu.training.families.dynamic.separated.layout import TableLayout, follow_bias_curve, frequencies, laid_out
 from hystfmu.training.families.dynamic.separated.observations import (

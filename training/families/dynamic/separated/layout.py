@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from hystfmu.floats import Array
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training.classes import MNZN, MaterialClass
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements
+from hystfmu.training.data import Curve, Datasheet, Measurements
 from hystfmu.training.families.dynamic.coefficients import CURIE_MARGIN, TAIL_WIDTH
 from hystfmu.training.families.dynamic.separated.cell import KNEES, LAG_RATIO, Scales, SeparatedCell
 from hystfmu.training.families.dynamic.separated.observations import temperature_of, temperatures_of

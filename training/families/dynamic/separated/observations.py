@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hystfmu.floats import Array
 from hystfmu.small_signal import B_AMPLITUDE
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training.classes import GRAIN_ORIENTED, MNZN, NIZN, NON_ORIENTED, MaterialClass
-from hystfmu.training.data import Array, Curve, Datasheet, Measurements, Periods, loop_area
+from hystfmu.training.data import Curve, Datasheet, Measurements, Periods, loop_area
 from hystfmu.training.families.dynamic.coefficients import PLAIN_STOPS
 from hystfmu.training.families.dynamic.separated.cell import THRESHOLDS
 from hystfmu.training.families.dynamic.separated.solver import Observations

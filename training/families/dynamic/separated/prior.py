@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from hystfmu.floats import Array
 from hystfmu.shipped import LIBRARY
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training.classes import GRAIN_ORIENTED, MNZN, NON_ORIENTED, MaterialClass
-from hystfmu.training.data import Array, Measurements, loop_area
+from hystfmu.training.data import Measurements, loop_area
 from hystfmu.training.families.dynamic.coefficients import HOT_RISE, PLAIN_STOPS, WARPED_STOPS
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, SWINGS, THRESHOLDS
 from hystfmu.training.families.dynamic.separated.layout import TableLayout

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hystfmu.floats import Array
 from hystfmu.spec import MU0
-from hystfmu.training.data import Array
 from hystfmu.training.families.dynamic.coefficients import PLAIN_STOPS, STOPS, Coefficients
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, Scales, SeparatedCell
 from hystfmu.training.families.dynamic.separated.solver import interpolation
