@@ -137,6 +137,10 @@ def triangle(angle):
     return 2 / np.pi * np.arcsin(np.sin(angle))
 
 
+def rippled(angle):
+    return np.sin(angle) + 0.002 * np.sin(173.3 * angle)
+
+
 def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=2, log=None, periods=2, **parameters):
     """Some periods in FMPy, with every row that it records, and in the runtime at 4000 steps a period."""
     time, dt = np.linspace(0, periods * period, 4000 * periods + 1, retstep=True)
@@ -175,6 +179,7 @@ def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=
         (STEEL, "B", 1.6, 0.02, "Euler", 25, {}, 0.005),
         (FERRITE, "i", 5, 1e-5, "Euler", 21, CHOKE, 0.015),
         (FERRITE, "B", 0.1, 1e-5, "Euler", 51, {"wave": triangle}, 0.025),
+        (FERRITE, "B", 0.1, 1e-5, "Euler", 150, {"wave": rippled}, 0.03),
         (STEEL, "v", 30, 0.02, "Euler", 25, COIL | {"wave": square}, 0.012),
         pytest.param("hystrnn:NO20", "i", 1, 0.02, "CVode", 50, COIL, 0.03, marks=pytest.mark.slow),
     ],

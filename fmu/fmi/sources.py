@@ -15,7 +15,7 @@ from hystfmu.program.layout import TOO_LONG
 MAIN_SOURCE = "all.c"
 
 _LAYER = Path(__file__).parent / "c"
-_EXCHANGE = ("missed_peaks.c", "coarse_steps.c", "pacing.c", "exchange.c")
+_EXCHANGE = ("samples.c", "missed_peaks.c", "coarse_steps.c", "time_events.c", "exchange.c")
 _CORE = ("history.c", "instance.c", "values.c", *_EXCHANGE, "derivatives.c", "snapshot.c")
 
 _MAIN = """\

@@ -73,7 +73,7 @@ static bool complete_step(Instance *m, bool *restart) {
     plan_next_step(m);
     const bool renewed = m->feeding.held && memcmp(m->feeding.u, m->rows.u, sizeof m->feeding.u) != 0;
     const double next = next_event_time(m);
-    *restart = renewed || m->history.corrected || (isfinite(next) && next != m->history.pace.announced);
+    *restart = renewed || m->history.corrected || (isfinite(next) && next != m->history.host.announced);
     return true;
 }
 
@@ -85,7 +85,7 @@ static bool handle_event(Instance *m, bool *states_changed, bool *has_next_event
     if (news) plan_next_step(m);
     const double next = next_event_time(m);
     *has_next_event = isfinite(next);
-    *next_event = m->history.pace.announced = *has_next_event ? next : 0;
+    *next_event = m->history.host.announced = *has_next_event ? next : 0;
     return true;
 }
 

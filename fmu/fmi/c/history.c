@@ -19,7 +19,7 @@ typedef struct {
     uint32_t count, on_own_steps; /* the latter: those in a row that were seen to come with the host's own steps */
 } Jumps;
 
-/* What is known of a drive that the solver sees only once a step. See coarse_steps.c. */
+/* What is known of a drive that the solver sees only once a step. See samples.c. */
 typedef struct {
     double start, end, sag;     /* its likely course over the last step: a parabola */
     double curvature;           /* through the last three samples */
@@ -27,10 +27,11 @@ typedef struct {
     double slope, smooth_slope; /* of the last step, and a fading peak that leaves out jumps */
     double peak, bent_steps;    /* both fade */
     double sharpness;           /* of its corners, as the steps a second that they need. It fades too */
+    double own_change, own_slope; /* in the host's present step, and over its last */
     Jumps jumps;
 } Samples;
 
-/* A sample that the FMU asks for between two of the host's. See coarse_steps.c. */
+/* A sample that the FMU asks for between two of the host's. See samples.c. */
 typedef struct {
     double time;
     double misses; /* fades */
@@ -45,7 +46,7 @@ typedef struct {
     double announced;          /* the next time event as the host knows it */
     uint32_t has_own_step;
     uint32_t blind; /* the solver did not see the inputs move in the last step */
-} Pace;
+} HostSteps;
 
 /* The largest size of an output, and under a MEAN_RESPONSE of its rate. */
 typedef struct {
@@ -64,7 +65,7 @@ typedef struct {
     uint64_t corrected;        /* the last step has new states, which the host has yet to take in an event */
     double last_dt;
     SpotCheck spot;
-    Pace pace;
+    HostSteps host;
     Watch watches[WATCHED_WIDTH];
     Samples drives[DRIVE_WIDTH];
     Accepted records[HISTORY_SIZE];

@@ -1,4 +1,4 @@
-/* A peak that has fallen between two steps, because the host ignores the time events of pacing.c, is an error.
+/* A peak that has fallen between two steps, because the host ignores the time events of time_events.c, is an error.
  *
  * Early in a run a later peak may still top it. So the error comes only after several such steps, or at the end.
  */
@@ -42,7 +42,7 @@ static void watch_part(Instance *m, const Accepted *from, int done, int parts, d
 
 /* Notes the outputs at the end of a step. */
 static bool watch_step(Instance *m) {
-    const bool own_step = m->history.pace.own_time == m->time;
+    const bool own_step = m->history.host.own_time == m->time;
     for (size_t k = 0; k < WATCHED_WIDTH; k++) {
         Watch *watch = &m->history.watches[k];
         watch->shown.value = fmax(watch->shown.value, fabs(m->rows.rates[WATCHED_COLUMN + k]));

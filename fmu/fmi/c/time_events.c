@@ -38,7 +38,7 @@ typedef struct {
 } Outlook;
 
 static void look_ahead(Instance *m, const Accepted *present, Outlook *outlook) {
-    const double horizon = 2 * fmax(m->history.pace.span, m->history.pace.earlier_span);
+    const double horizon = 2 * fmax(m->history.host.span, m->history.host.earlier_span);
     const Logger logger = m->logger;
     double present_u[U_WIDTH], ahead = horizon / pow(LOOK_GROWTH, LOOKS_AHEAD - 1);
     m->logger.off = true; /* a fault on a guessed course is none of the host's business */
@@ -88,25 +88,26 @@ static double step_between_jumps(const Samples *voltage, double time, double spa
     const bool expected = jumps->count ? since < 10 * fmax(jumps->gaps[0], jumps->gaps[1]) : may_be_square;
     if (!expected || jumps->on_own_steps >= JUMPS_TO_TRUST) return INFINITY;
     const double gap = jumps->count ? fmin(jumps->gaps[0], jumps->gaps[1]) : since;
-    return fmax(span / 64, STEP_BETWEEN_JUMPS * gap);
+    return fmax(span / 62.83, STEP_BETWEEN_JUMPS * gap);
 }
 
+/* The floor divides no step of the host's, whose end would then pass for one that the FMU had asked for. */
 static double step_between_corners(const Samples *drive, double span) {
-    return drive->sharpness > 0 ? fmax(span / 16, 1 / drive->sharpness) : INFINITY;
+    return drive->sharpness > 0 ? fmax(span / 15.71, 1 / drive->sharpness) : INFINITY;
 }
 
 /* Sets the time by which the next step should end. The last record must be at the present time. */
 static void plan_next_step(Instance *m) {
     History *history = &m->history;
-    Pace *pace = &history->pace;
+    HostSteps *host = &history->host;
     if (history->has_start && history->count == 1) {
-        *pace = (Pace){.own_time = m->time, .limit = m->time + FIRST_STEP * TYPICAL_PERIOD};
+        *host = (HostSteps){.own_time = m->time, .limit = m->time + FIRST_STEP * TYPICAL_PERIOD};
         for (size_t k = 0; k < DRIVE_WIDTH; k++) history->drives[k].jumps.time = m->time;
         return;
     }
-    if (!pace->blind) return;
+    if (!host->blind) return;
     /* Until the host has shown the length of its own steps, each doubles the time since the start. */
-    double step = pace->has_own_step ? INFINITY : pace->span;
+    double step = host->has_own_step ? INFINITY : host->span;
     Outlook outlook;
     look_ahead(m, &history->records[history->count - 1], &outlook);
     for (size_t k = 0; k < WATCHED_WIDTH; k++) {
@@ -115,17 +116,17 @@ static void plan_next_step(Instance *m) {
     }
     for (size_t k = 0; k < DRIVE_WIDTH; k++) {
         const Samples *drive = &history->drives[k];
-        if (is_voltage(k)) step = fmin(step, step_between_jumps(drive, m->time, pace->span));
-        else step = fmin(step, step_between_corners(drive, pace->span));
+        if (is_voltage(k)) step = fmin(step, step_between_jumps(drive, m->time, host->span));
+        else step = fmin(step, step_between_corners(drive, host->span));
     }
-    const bool needless = pace->has_own_step && step > fmax(pace->span, pace->earlier_span);
-    pace->limit = needless ? m->time : m->time + step;
+    const bool needless = host->has_own_step && step > fmax(host->span, host->earlier_span);
+    host->limit = needless ? m->time : m->time + step;
 }
 
 /* Infinity if there is none. */
 static double next_event_time(const Instance *m) {
     const History *history = &m->history;
-    const double spot = history->spot.time, limit = history->pace.limit;
+    const double spot = history->spot.time, limit = history->host.limit;
     const bool wants_spot = history->spot.asked && spot > m->time, limits = limit > m->time && !is_at(m->time, limit);
     return fmin(wants_spot ? spot : INFINITY, limits ? limit : INFINITY);
 }
