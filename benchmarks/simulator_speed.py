@@ -93,6 +93,7 @@ Rload out 0 6.15
 .control
 tran 25n 400u uic
 meas tran output avg v(out) from=380u to=400u
+meas tran loss avg v(xcore.P_loss) from=380u to=400u
 quit
 .endc
 .end
@@ -100,6 +101,7 @@ quit
 TWINS = {
     "linear": "Lprimary bus drain 420u\nLsecondary 0 anode 11.67u\nKboth Lprimary Lsecondary 0.993",
     "measured": ".include core.lib\nXcore bus drain 0 anode core",
+    "damped": ".include core.lib\nXcore bus drain 0 anode core t_leakage=0.2n",
 }
 
 
@@ -149,14 +151,17 @@ def in_openmodelica(work: Path, model: str, wave: str, source: dict[str, float],
     return [f"{model}, {wave}", *(f"{each / plain:.1f}×" for each in times), *(f"{each:.2%}" for each in worst)]
 
 
-def in_ngspice(work: Path, model: str) -> list[str]:
+def in_ngspice(work: Path, model: str) -> list[list[str]]:
     write_spice(model, work / "core.lib", **TRANSFORMER, gap=0.45e-3, T_degC=100)
     for name, transformer in TWINS.items():
         (work / f"{name}.cir").write_text(FLYBACK.format(transformer=transformer))
     jobs = [(["ngspice", "-b", f"{name}.cir"], work) for name in TWINS]
-    outputs = [float(re.findall(r"output\s+=\s+(\S+)", run(*job))[0]) for job in jobs]
-    linear, measured = cpu_times(jobs, rounds=3)
-    return [f"{model}, a flyback", f"{measured / linear:.1f}×", "{:.1f} V and {:.1f} V".format(*outputs)]
+    results = [dict(re.findall(r"^(output|loss)\s+=\s+(\S+)", run(*job), re.MULTILINE)) for job in jobs]
+    times = cpu_times(jobs, rounds=3)
+    return [
+        [name, f"{time / times[0]:.1f}×", f"{float(result['output']):.1f} V", f"{float(result.get('loss', 0)):.3f} W"]
+        for name, time, result in zip(TWINS, times, results, strict=True)
+    ]
 
 
 def main(ferrite: str | None = None) -> None:
@@ -169,8 +174,9 @@ def main(ferrite: str | None = None) -> None:
         print_table(
             ["OpenModelica", "package", "FMU, on current", "FMU, on i", "error of the loss", "of the peak"], rows
         )
-        rows = [in_ngspice(work, ferrite or "dynamic:3C95")]
-        print_table(["ngspice", "over coupled inductors", "output of each"], rows)
+        print_table(
+            ["A flyback in ngspice", "time", "output", "core loss"], in_ngspice(work, ferrite or "dynamic:3C95")
+        )
 
 
 if __name__ == "__main__":

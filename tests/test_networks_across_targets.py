@@ -63,7 +63,7 @@ def test_each_course_is_within_one_percent_of_its_peak(name, simulator):
     bench = Bench(
         ROOT / "examples" / "networks" / f"{name}.toml", case.netlist, case.limbs, case.gap, **case.parameters
     )
-    result = bench.modelica(STOP, 1000, {}) if simulator == "modelica" else bench.spice(STOP, 600, {}, start="uic")
+    result = bench.modelica(STOP, 1000, {}) if simulator == "modelica" else bench.spice(STOP, 1200, {}, start="uic")
     for key in ("i", "B", "H", "w_loss", *(["force"] if case.gap else [])):
         expected = np.transpose([np.interp(result.t, trace.t, column) for column in getattr(trace, key).T])
         errors = (np.abs(getattr(result, key) - expected) / np.abs(expected).max(0))[result.t > trace.t[0]]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -27,14 +28,15 @@ from hystfmu import InputError, ModelError
 from hystfmu.cli import main
 from hystfmu.fmu.modelica import write_modelica
 from hystfmu.fmu.spice import write_spice
-from hystfmu.modelfile import locate, write_card
+from hystfmu.modelfile import locate, read_model, write_card
 from hystfmu.spec import MU0, Card
 
+POWDER = "dynamic:Kool Mu 60"
 NODES = ("H", "B", "P_loss", "w_loss", "out_of_range")
 # Its cell has no light form, and is written exactly.
 FIRST_FERRITE = str(ROOT / "tests" / "fixtures" / "format1" / "dynamic.onnx")
 # The light form is a fit, whose errors docs/accuracy.md gives.
-LIGHT_LOSS, LIGHT_PEAK = 0.1, 0.03
+LIGHT_LOSS, LIGHT_PEAK = 0.1, 0.015
 
 
 def simulate(model, circuit, stop, steps, *vectors, start="uic", **defaults):
@@ -60,14 +62,14 @@ def assert_same_course(results, trace, name):
     assert_close(results[name], np.interp(results["t"], trace.t, getattr(trace, name)), 0.02)
 
 
-@pytest.mark.parametrize(("model", "loss_share"), [(STEEL, 0.02), ("dynamic:NO20", LIGHT_LOSS)])
+@pytest.mark.parametrize(("model", "loss_share"), [(STEEL, 0.005), ("dynamic:NO20", 0.03)])
 def test_inrush_of_a_transformer_from_remanence(model, loss_share):
     windings = with_secondaries(MAINS, 2e-3) | {"B_start": 0.2}
     circuit = "V1 a 0 SIN(0 80 50)\nX1 a 0 b 0 c 0 core\nV2 b d 0\nR2 d 0 20\nV3 c e 0\nR3 e 0 1e9"
     results = simulate(model, circuit, 0.04, 1000, "i(v1)", "i(v2)", "i(v3)", start="", **windings)
     trace = on_voltage(model, sine(80, 50), 0.04, load=20, **windings)
     assert results["B"][0] == pytest.approx(0.2, abs=1e-3)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.02, loss_share)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.002, loss_share)
     assert_same_course(results, trace, "B")
     assert_same_course(results, trace, "H")
     assert results["out_of_range"].max() == 1
@@ -79,14 +81,14 @@ def test_a_small_loop_of_a_steel_keeps_its_loss():
     results = simulate(STEEL, "V1 a 0 SIN(0 1.3 50 0 0 90)\nX1 a 0 core", 0.04, 800, "i(v1)", **MAINS)
     trace = on_voltage(STEEL, sine(1.3, 50, np.pi / 2), 0.04, **MAINS)
     assert trace.B.max() < 0.021
-    assert_agreement(results["i"], results["w_loss"], trace, 0.005)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.001, 0.005)
 
 
 def test_an_rl_circuit_with_parameters_set_on_the_instance():
     circuit = "V1 a 0 SIN(0 80 50)\nR1 a b 28\nX1 b 0 core turns=210 area=1e-3 length=0.3 gap=5e-4 resistance=2"
     results = simulate(STEEL, circuit, 0.04, 800, "i(v1)")
     trace = on_voltage(STEEL, sine(80, 50), 0.04, **MAINS | {"gap": 5e-4, "resistance": 30.0})
-    assert_agreement(results["i"], results["w_loss"], trace, 0.02)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.001, 0.004)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +107,8 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu)
     [
         (FERRITE, 64, 25, (LIGHT_PEAK, LIGHT_LOSS)),
         (FERRITE, 80, 80, (LIGHT_PEAK, LIGHT_LOSS)),
-        (FERRITE, 150, 80, (LIGHT_PEAK, 0.15)),  # saturated, and so beyond the data
-        (FIRST_FERRITE, 150, 80, (0.02, 0.02)),
+        (FERRITE, 150, 80, (LIGHT_PEAK, LIGHT_LOSS)),  # saturated, and so beyond the data
+        (FIRST_FERRITE, 150, 80, (0.001, 0.012)),
     ],
     ids=["cool", "hot", "saturated", "first format"],
 )
@@ -118,10 +120,10 @@ def test_a_ferrite_on_square_waves(peak, T_degC, model, bounds):
 
 
 def test_a_datasheet_material_has_a_light_form_too():
-    model, coil = "dynamic:Kool Mu 60", CHOKE | {"resistance": 0.1}
+    model, coil = POWDER, CHOKE | {"resistance": 0.1}
     results = simulate(model, f"V1 a 0 {pulses(30, 1e5)}\nX1 a 0 core", 2e-5, 800, "i(v1)", **coil)
     trace = on_voltage(model, square(30, 1e5), 2e-5, **coil)
-    assert_agreement(results["i"], results["w_loss"], trace, LIGHT_PEAK, LIGHT_LOSS)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.001, 0.015)
 
 
 def test_a_buck_converter_with_a_switch_and_a_diode_balances_its_flux():
@@ -158,20 +160,115 @@ def test_a_ferrite_at_rest_takes_long_steps(source, method, unrest):
 
 
 def test_a_current_source_starts_from_its_operating_point():
-    circuit = "I1 0 a SIN(3 1 50)\nX1 a 0 core\n.options method=gear"
+    circuit = "I1 0 a SIN(3 1 50)\nX1 a 0 core"
     results = simulate(STEEL, circuit, 0.04, 600, start="", **MAINS, gap=1e-3)
     trace = on_current(STEEL, lambda t: 3 + sine(1, 50)(t), 0.04, **MAINS, gap=1e-3)
     assert_same_course(results, trace, "B")
     assert results["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=0.02)
 
 
+def test_a_steels_voltage_does_not_ring_under_a_current_source():
+    results = simulate(STEEL, "I1 0 a SIN(0 0.5 50)\nX1 a 0 core", 0.04, 800, "v(a)", start="", **MAINS)
+    trace = on_current(STEEL, sine(0.5, 50), 0.04, **MAINS)
+    errors = np.abs(results["i"] - np.interp(results["t"], trace.t, trace.v)) / np.abs(trace.v).max()
+    assert np.percentile(errors, 90) < 0.01
+
+
+def small_signals(model, circuit, f, vectors, **defaults):
+    """The frequencies, and the vectors as complex columns."""
+    ngspice, folder = needs("ngspice"), new_folder()
+    write_spice(model, folder / "core.lib", **defaults)
+    control = f"set wr_singlescale\nac dec 2 {f[0]} {f[1]}\nwrdata ac {' '.join(vectors)}\nquit"
+    (folder / "test.cir").write_text(f"test\n.include core.lib\n{circuit}\n.control\n{control}\n.endc\n.end\n")
+    run(ngspice, "-b", "test.cir", cwd=folder)
+    table = np.loadtxt(folder / "ac")
+    return table[:, 0], table[:, 1::2] + 1j * table[:, 2::2]
+
+
+@pytest.mark.parametrize("model", [FERRITE, POWDER])
+def test_small_signals_of_the_light_form_under_many_biases_at_once(model):
+    coil, count = CHOKE | {"resistance": 0.0, "T_degC": 25.0}, 8
+    biases = np.linspace(0, 0.28, count)
+    currents = hystfmu.load(model, "B", batch=count, warn=False).step(biases, 100.0) * coil["length"] / coil["turns"]
+    circuit = "\n".join(f"I{k} 0 a{k} {i} ac 1\nX{k} a{k} 0 core" for k, i in enumerate(currents))
+    f, impedances = small_signals(model, circuit, (1e3, 3.2e6), [f"v(a{k})" for k in range(count)], **coil)
+    cores = hystfmu.load(model, "i", batch=count, warn=False, **coil)
+    cores.step(currents, 100.0)
+    assert np.abs(impedances.T / cores.impedance(f) - 1).max() < 0.035
+
+
+def test_t_leakage_is_a_resistance_across_each_leakage():
+    circuit = "I1 0 a ac 1\nX1 a 0 b 0 core\nI2 0 c ac 1\nX2 c 0 d 0 core t_leakage=1n\nR1 b 0 1g\nR2 d 0 1g"
+    coil = CHOKE | {"turns": [10, 10], "resistance": [0, 0], "leakage": [2e-6, 2e-6]}
+    f, impedances = small_signals(FERRITE, circuit, (1e6, 1e8), ["v(a,b)", "v(c,d)"], **coil)
+    lossless = 2j * np.pi * f * 2e-6
+    assert impedances[:, 0] == pytest.approx(lossless, rel=1e-4)
+    assert impedances[:, 1] == pytest.approx(1 / (1 / lossless + 1e-9 / 2e-6), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("exported", "instance", "missing"),
+    [
+        ({}, "a 0 core turns=10 area=1e-4", "length"),
+        ({"area": 1e-4, "length": 0.1}, "a 0 core", "turns"),
+        ({"turns": [10, 5], "area": 1e-4, "length": 0.1}, "a 0 b 0 core leakage1=1u", "leakage2"),
+        ({"turns": 10, "length": 0.1}, "a 0 core_limb", "area"),
+    ],
+)
+def test_what_neither_the_export_nor_the_instance_gives_stops_the_simulator(tmp_path, exported, instance, missing):
+    write_spice(STEEL, tmp_path / "core.lib", **exported)
+    (tmp_path / "test.cir").write_text(f"test\n.include core.lib\nR1 a 0 1\nX1 {instance}\n.op\n.end\n")
+    done = subprocess.run(
+        [needs("ngspice"), "-b", "test.cir"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.returncode and set(re.findall(r"\[set_(\w+)_on_the_instance", done.stdout + done.stderr)) == {missing}
+
+
+def test_a_gap_is_not_solved_for_a_size_that_was_not_given(tmp_path):
+    with pytest.raises(InputError, match="from inductance without area and length"):
+        write_spice(STEEL, tmp_path / "core.lib", turns=100, inductance=1e-3)
+
+
+def errors_inside_the_data(model, count):
+    """Of the loss and the peak H in the sixth period of random sines and triangles, half of them biased."""
+    ranges, random, errors = read_model(model).spec.ranges, np.random.default_rng(0), []
+    while len(errors) < count:
+        f, amplitude = (np.exp(random.uniform(*np.log(ranges[key]))) for key in ("f", "B_peak"))
+        bias, T_degC = max(random.uniform(-1, 1), 0) * ranges["B_dc"][1], random.uniform(*ranges["T_degC"])
+        duty, volts = random.choice([0, *random.uniform(0.1, 0.9, 2)]), f * CHOKE["turns"] * CHOKE["area"]
+        fastest = 2 * amplitude * f * (1 / min(duty, 1 - duty) if duty else np.pi)
+        if f > 1e6 or fastest > ranges["rate"][1] or bias + amplitude > ranges["B"][1]:
+            continue
+        edge, rising, falling = 1e-4 / f, 2 * amplitude * volts / (duty or 1), -2 * amplitude * volts / (1 - duty)
+        wave = f"SIN(0 {2 * np.pi * amplitude * volts} {f} {1 / f})"
+        if duty:
+            wave = f"PULSE({falling} {rising} {1 / f} {edge} {edge} {duty / f - edge} {1 / f})"
+        first = (bias - amplitude) * volts - (falling if duty else 0)
+        circuit = f"V1 a b {wave}\nV2 b 0 PWL(0 {first} {1 / f} {first} {1 / f + edge} 0)\nX1 a 0 core resistance=0"
+        results = simulate(model, f"{circuit} T_degC={T_degC}", 7 / f, 2800, **CHOKE)
+        t, last = results["t"], results["t"] >= 6 / f
+        core = hystfmu.load(model, "B", T_degC=T_degC, warn=False)
+        trace = core.run(results["B"], np.diff(t, prepend=0).clip(1e-15), outputs=["H", "w_loss"])
+        if (peak := np.abs(trace.H[last]).max()) <= ranges["H"][1]:
+            errors.append(
+                [np.ptp(results["w_loss"][last]) / np.ptp(trace.w_loss[last]), abs(results["H"][last]).max() / peak]
+            )
+    return np.abs(np.subtract(errors, 1))
+
+
+@pytest.mark.slow
+def test_the_light_form_inside_the_data():
+    loss, peak = np.percentile(errors_inside_the_data(FERRITE, 40), 95, axis=0)
+    print(f"loss within {loss:.1%}, peak within {peak:.1%}")
+    assert loss < 0.1 and peak < 0.03
+
+
 @pytest.mark.parametrize(
     ("model", "coil", "f", "i_dc", "share"),
     [
-        (FERRITE, CHOKE, (1e3, 3e6), 0.0, 0.05),
-        (FERRITE, CHOKE, (1e3, 3e6), 0.25, 0.05),
-        (STEEL, MAINS, (10, 1e5), 0.0, 0.005),
-        (STEEL, MAINS, (10, 1e5), 0.2, 0.005),
+        (FERRITE, CHOKE, (1e3, 3e6), 0.25, 0.035),
+        (STEEL, MAINS, (10, 1e5), 0.0, 0.002),
+        (STEEL, MAINS, (10, 1e5), 0.2, 0.002),
     ],
 )
 def test_the_operating_point_and_small_signals_about_it(model, coil, f, i_dc, share):
@@ -219,7 +316,7 @@ Rgap g 0 {2e-4 / (MU0 * MAINS["area"])}
 X3 a 0 m 0 core_winding turns=210 resistance=2"""
     results = simulate(STEEL, circuit, 0.03, 400, "i(v1)", start="", area=MAINS["area"])
     trace = on_voltage(STEEL, sine(80, 50), 0.03, **MAINS, gap=2e-4, fringing=0)
-    assert_agreement(results["i"], results["w_loss"], trace, 0.01)
+    assert_agreement(results["i"], results["w_loss"], trace, 0.001, 0.006)
     assert_same_course(results, trace, "B")
 
 
@@ -228,7 +325,7 @@ def test_only_syntax_that_ltspice_shares(model, tmp_path):
     text = write_spice(model, tmp_path / "core.lib", turns=[10, 5]).read_text()
     lines = [line for line in text.splitlines() if line and line[0] != "*"]
     assert {line[0] for line in lines} <= set("+.BCEGIRSX")
-    assert {line.split()[0] for line in lines if line[0] == "."} <= {".subckt", ".param", ".model", ".ends"}
+    assert {line.split()[0] for line in lines if line[0] == "."} <= {".subckt", ".param", ".model", ".options", ".ends"}
     code = "\n".join(lines)
     assert set(re.findall(r"(\w+)\(", code)) <= {
         "V",

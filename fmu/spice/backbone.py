@@ -12,6 +12,7 @@ B is in units of its nominal value, and time in typical periods. Each weight has
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress, starmap
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,10 @@ from hystfmu.spec import TEMPERATURE, CellSpec
 TAIL = (10.0, 40.0)
 # Each knee costs a simulator time. They are left out while the slope of the curve stays within this share.
 SLOPE_ERROR = 0.015
-CLOSE_REACHES = 1.4
+# So does each stop. Those with less than the first share of all stops' stiffness and coercivity are left out, and
+# neighbours whose reaches are closer than the second ratio are merged.
+NEGLIGIBLE, CLOSE_REACHES = 1e-3, 1.4
+SLIGHT_SLACK = 0.01
 # The light form follows cycles of up to this many times its typical frequency, which it raises no further than this.
 MOST_CYCLES, SHORTEST_PERIOD = 20.0, 1e-5
 
@@ -48,7 +52,7 @@ class Lag:
 
 @dataclass(frozen=True)
 class Backbone:
-    """`slopes` is (temperatures, knees), in A/m for the whole way to `air`."""
+    """`slopes` is (temperatures, knees), in A/m for the whole way to `air`. `speed_lengths` are the ℓ of `light.py`."""
 
     temperatures: np.ndarray
     air: np.ndarray
@@ -58,6 +62,7 @@ class Backbone:
     stops: tuple[Stop, ...]
     lags: tuple[Lag, ...]
     viscosity: np.ndarray
+    speed_lengths: tuple[float, ...]
 
     @property
     def hinges(self) -> np.ndarray:
@@ -90,7 +95,8 @@ def read_backbone(model: ModelFile, T_export: float) -> Backbone:
     air = _air(meter)
     knees, slopes = _knees(meter, air, meter.temperatures <= known[-1])
     dead_zone, stops = _stops(meter)
-    return Backbone(meter.temperatures, air, knees, slopes, dead_zone, stops, _lags(meter), _least_viscosity(meter))
+    lags, viscosity = _lags(meter), _least_viscosity(meter)
+    return Backbone(meter.temperatures, air, knees, slopes, dead_zone, stops, lags, viscosity, _speed_lengths(meter))
 
 
 class _CellMeter:
@@ -144,6 +150,8 @@ def _knees(meter: _CellMeter, air: np.ndarray, magnetic: np.ndarray) -> tuple[np
     for knee in kept[1:-1]:
         if errors(fewer := [each for each in kept if each != knee]).max() <= SLOPE_ERROR:
             kept = fewer
+    if errors(kept)[: kept[1]].max() + np.abs(slopes[magnetic, kept[1]] / slopes[magnetic, 0] - 1).max() <= SLOPE_ERROR:
+        slopes[:, kept[1]] = slopes[:, 0]  # straight up to the first knee
     return x[kept], slopes[:, kept]
 
 
@@ -159,12 +167,16 @@ def _stops(meter: _CellMeter) -> tuple[float, tuple[Stop, ...]]:
     full, less = (meter.field(stops=np.diag(share * reaches)) for share in (1.0, 0.99))
     weights, reaches = (full - less) * (100 * units / reaches), reaches / units
     slacks = (reaches - full.sum(0) / weights.sum(0).clip(1e-300)).round(6)
+    # A slight slack gives way to a softer stop that loses as much.
+    slight = slacks < SLIGHT_SLACK
+    weights, slacks = weights * (1 - slight * slacks / reaches), slacks * ~slight
+    felt = np.any([each > NEGLIGIBLE * each.sum(1, keepdims=True) for each in (weights, weights * reaches)], (0, 1))
     rows = zip(np.diag(1 / units), *(each.tolist() for each in (reaches, slacks, warped)), weights.T, strict=True)
-    return dead_zone, tuple(_in_pairs([Stop(*row) for row in rows if row[-1].any()]))
+    return dead_zone, tuple(_in_pairs(list(compress(starmap(Stop, rows), felt))))
 
 
 def _in_pairs(stops: list[Stop]) -> Iterator[Stop]:
-    """Each stop costs a simulator time. Two plain ones of nearly one reach become one that loses as much."""
+    """Two plain ones of nearly one reach become one that loses as much."""
     while stops:
         a, *stops = stops
         if stops and not (a.warped or stops[0].warped) and a.reach < stops[0].reach < CLOSE_REACHES * a.reach:
@@ -189,3 +201,12 @@ def _least_viscosity(meter: _CellMeter) -> np.ndarray:
     rates, swings = (each.ravel() for each in np.meshgrid(np.geomspace(1e-3, 1e12, 31), [0, 0.01, 0.1, 0.5, 2]))
     travel = np.outer(swings * meter.spec.drive.nominal, [0, 0, 1, 1])
     return (meter.field(dB=rates * 1e-15, dt=1e-15, travel=travel) / rates).min(1)
+
+
+def _speed_lengths(meter: _CellMeter) -> tuple[float, ...]:
+    """In a pause of one period, a speed of 1 falls to ℓ/(1 + ℓ)."""
+    if "speeds" not in meter.states:
+        return ()
+    rate, width = meter.spec.drive.nominal / meter.spec.period, meter.states["speeds"].width
+    left = meter.step("next.speeds", dt=1.0, speeds=np.full((1, width), rate))[0, 0, : width // 2] / rate
+    return tuple((left / (1 - left)).tolist())

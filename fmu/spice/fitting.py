@@ -8,20 +8,23 @@ import numpy as np
 
 from hystfmu.fmu.spice import light
 from hystfmu.fmu.spice.backbone import Backbone, Lag, read_backbone
-from hystfmu.fmu.spice.small_signal import corrections
-from hystfmu.fmu.spice.viscosity import Viscosity, ViscosityProblem
+from hystfmu.fmu.spice.small_signal import Correction, fit_corrections
+from hystfmu.fmu.spice.viscosity import Viscosity, ViscosityProblem, with_one
 from hystfmu.fmu.spice.waveforms import EDGE_STEPS, FullModel, Waveforms, beyond_the_data, inside_the_data, resets
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import TEMPERATURE
 
-SINES = 16
-INSIDE, BEYOND, UNSEEN, FEW = 900, 160, 200, 40
+# Each sine costs a simulator time. The fit takes the first of these widths of a layer with which it keeps the aims
+# beside it: for the loss, the peak, and the loss beyond the data. The narrowest, for smooth cells, must do better.
+AIMS_BY_WIDTH = {4: (0.05, 0.015, 0.08), 8: (0.09, 0.027, 0.25), 13: (0.1, 0.03, 0.25)}
+# Counts of waveforms.
+INSIDE, BEYOND, UNSEEN, FEW = 900, 160, 300, 40
 # At the export's temperature, and at each further one, which starts from its neighbour and stays near it.
-FIRST_ITERATIONS, LATER_ITERATIONS, STAY = 90, 20, 0.1
+FIRST_ITERATIONS, LATER_ITERATIONS, STAY = 130, 30, 0.01
 # Of each edge, the fit sees one instant in so many steps.
 STRIDE = 4
-# How much an error of H counts at any instant and at the peaks, and how much an error of the loss.
-COURSE_WEIGHT, PEAK_WEIGHT, LOSS_WEIGHT = 0.4, 3.0, 2.0
+# How much an error of H counts at any instant, near the peak and at the peak, and how much an error of the loss.
+COURSE_WEIGHT, NEAR_PEAK_WEIGHT, PEAK_WEIGHT, LOSS_WEIGHT = 0.18, 1.4, 3.7, 1.6
 # What is left of the weight of a waveform that is beyond the data.
 MINOR = 0.6
 
@@ -37,32 +40,40 @@ class LightErrors:
 
 
 @dataclass(frozen=True)
-class LightFit:
-    """For each of the backbone's temperatures a viscosity with its gain, and the weights that correct `.ac`.
+class ViscousField:
+    """A viscosity and its gain for each of the backbone's temperatures. No exponent goes past `highest`."""
 
-    The viscosities' exponents are held between `lowest` and `highest`.
-    """
-
-    backbone: Backbone
-    viscosities: list[Viscosity]
+    viscosities: tuple[Viscosity, ...]
     gains: np.ndarray
-    lowest: float
     highest: float
-    corrections: np.ndarray
+
+    def along(self, signals: light.Signals, k: int) -> np.ndarray:
+        exponent = self.viscosities[k].exponent(with_one(signals.features))
+        return self.gains[k] * np.exp(exponent.clip(max=self.highest)) * signals.quick
+
+
+@dataclass(frozen=True)
+class LightFit:
+    backbone: Backbone
+    viscous: ViscousField
+    corrections: tuple[Correction, ...]
     errors: LightErrors
 
 
 class _WaveformSet:
-    """Waveforms, of which the first `major` are meant to be inside the data."""
+    """Waveforms, of which the first `major` are meant to be inside the data. k counts the backbone's temperatures."""
 
     def __init__(self, full: FullModel, backbone: Backbone, waveforms: Waveforms, major: int) -> None:
         self._full, self._backbone, self._waveforms = full, backbone, waveforms
         self._major = np.arange(len(waveforms)) < major
+        self._fields: dict[int, np.ndarray] = {}
         self.signals = light.settled_signals(full.spec, backbone, waveforms)
 
     def _answer(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The runtime's H at the k-th temperature, and whether that is inside the data."""
-        H = self._full.settled(self._waveforms, self._backbone.temperatures[k])
+        """The runtime's H, and whether that is inside the data."""
+        if k not in self._fields:
+            self._fields[k] = self._full.settled(self._waveforms, self._backbone.temperatures[k])
+        H = self._fields[k]
         inside = self._major & (np.abs(H).max(1) <= self._full.spec.ranges.get("H", (0.0, np.inf))[1])
         return H, inside if inside.any() else self._major
 
@@ -76,34 +87,40 @@ class _WaveformSet:
         return max(float((field * rate).sum() / (rate * rate).sum()), 0.0)
 
     def problem(self, k: int, whitening: np.ndarray) -> ViscosityProblem:
+        """At some instants along each waveform, and then at its two peaks."""
         (H, inside), count = self._answer(k), len(self._waveforms)
         strides = STRIDE * np.arange(2 * EDGE_STEPS // STRIDE)
-        steps = strides + np.random.default_rng(0).integers(STRIDE, size=(count, len(strides)))
+        steps = strides + np.random.default_rng(k).integers(STRIDE, size=(count, len(strides)))
         instants = np.c_[2 * steps, H.argmax(1), H.argmin(1)]
-        signals, weight = self.signals.at(instants), np.where(inside, 1.0, MINOR)[:, None]
-        observed = np.take_along_axis(H, instants, 1)
-        field = observed - signals.backbone_field(self._backbone, k)
-        pointwise = weight * np.r_[np.full(len(strides), COURSE_WEIGHT), PEAK_WEIGHT, PEAK_WEIGHT]
-        travel = np.c_[np.add.reduceat(self._waveforms.dB, strides, axis=1), np.zeros((count, 2))]
+        signals, observed = self.signals.at(instants), np.take_along_axis(H, instants, 1)
+
+        importance, peak = np.where(inside, 1.0, MINOR)[:, None], np.abs(H).max(1, keepdims=True)
         size = (np.ptp(H, axis=1) / 2).clip(max=self._full.spec.response.nominal)
+        for_course = COURSE_WEIGHT / np.maximum(np.abs(observed), size[:, None])
+        for_peak = np.r_[np.full(len(strides), NEAR_PEAK_WEIGHT), PEAK_WEIGHT, PEAK_WEIGHT] * (observed / peak) ** 8
+        weight = importance * np.hypot(for_course, for_peak / peak)
+
+        travel = np.c_[np.add.reduceat(self._waveforms.dB, strides, axis=1), np.zeros((count, 2))]
         # A tiny loop loses next to nothing, and a core past its Curie point nothing at all.
-        loss = self._loss(H, k).clip(np.where(inside, 2e-3, 0.04) * size * np.ptp(self._waveforms.B, axis=1))
-        scales = np.maximum(np.abs(observed), size[:, None])
-        x = np.tensordot(whitening, _with_one(signals.features), 1)
-        arrays = x, signals.quick, field, pointwise / scales, LOSS_WEIGHT * weight * travel / loss[:, None]
+        loss = self._loss(H, k).clip(np.where(inside, 2e-3, 0.015) * size * np.ptp(self._waveforms.B, axis=1))
+        arrays = (
+            np.tensordot(whitening, with_one(signals.features), 1),
+            weight * signals.quick,
+            weight * (observed - signals.backbone_field(self._backbone, k)),
+            LOSS_WEIGHT * importance * travel / (loss[:, None] * weight),
+        )
         return ViscosityProblem(*(each.astype(np.float32) for each in arrays))
 
-    def errors(self, k: int, viscosity: np.ndarray) -> np.ndarray:
-        """Of the loss and of the peak, as (2, waveforms). If any are inside the data, only those count."""
-        H, inside = self._answer(k)
-        counted = inside if inside.any() else ~inside
-        ours = self.signals.backbone_field(self._backbone, k) + viscosity * self.signals.quick
-        ratios = np.array([self._loss(ours, k) / self._loss(H, k), np.abs(ours).max(1) / np.abs(H).max(1)])
-        return np.abs(ratios[:, counted] - 1)
-
-
-def _with_one(features: np.ndarray) -> np.ndarray:
-    return np.concatenate([features, np.ones_like(features[:1])])
+    def errors(self, viscous: ViscousField, temperatures: list[int]) -> tuple[float, float]:
+        """Of the loss and the peak, at the 95th percentile. If any waveforms are inside the data, only those count."""
+        errors = []
+        for k in temperatures:
+            H, inside = self._answer(k)
+            ours = self.signals.backbone_field(self._backbone, k) + viscous.along(self.signals, k)
+            ratios = np.array([self._loss(ours, k) / self._loss(H, k), np.abs(ours).max(1) / np.abs(H).max(1)])
+            errors.append(np.abs(ratios[:, inside if inside.any() else ~inside] - 1))
+        loss, peak = np.percentile(np.hstack(errors), 95, axis=1).tolist()
+        return loss, peak
 
 
 def fit_light_form(model: ModelFile, settings: Mapping[str, Any]) -> LightFit:
@@ -111,21 +128,19 @@ def fit_light_form(model: ModelFile, settings: Mapping[str, Any]) -> LightFit:
     spec, backbone = full.spec, _with_lead(full, read_backbone(model, T_export))
     T = backbone.temperatures
     coldest, hottest = spec.ranges.get(TEMPERATURE.name, (T_export, T_export))
-    measured = (coldest <= T) & (hottest >= T)
     first = int(np.abs(T - np.clip(T_export, coldest, hottest)).argmin())
-    measured[first] = True
-    viscosities, gains, (lowest, highest) = _viscosities(full, backbone, measured, first)
+    measured = sorted({first, *np.flatnonzero((coldest <= T) & (hottest >= T)).tolist()})
 
-    def errors(sample: _WaveformSet, k: int) -> np.ndarray:
-        exponent = viscosities[k].exponent(_with_one(sample.signals.features))
-        return sample.errors(k, gains[k] * np.exp(exponent.clip(lowest, highest)))
-
-    inside = _WaveformSet(full, backbone, inside_the_data(spec, UNSEEN, seed=4), UNSEEN)
-    loss, peak = np.percentile(np.hstack([errors(inside, k) for k in np.flatnonzero(measured).tolist()]), 95, axis=1)
-    beyond = errors(_WaveformSet(full, backbone, beyond_the_data(spec, FEW, seed=4), 0), first)[0]
-    weights, misses = corrections(full, backbone)
-    left = LightErrors(float(loss), float(peak), float(misses[measured].max()), float(np.percentile(beyond, 95)))
-    return LightFit(backbone, viscosities, gains, lowest, highest, weights, left)
+    problems, whitening = _problems(full, backbone, measured)
+    unseen = _WaveformSet(full, backbone, inside_the_data(spec, UNSEEN, seed=4), UNSEEN)
+    beyond = _WaveformSet(full, backbone, beyond_the_data(spec, FEW, seed=4), 0)
+    for width, aims in AIMS_BY_WIDTH.items():
+        viscous = _viscous_field(problems, whitening, width, measured, first)
+        (loss, peak), (loss_beyond, _) = unseen.errors(viscous, measured), beyond.errors(viscous, [first])
+        if np.less_equal([loss, peak, loss_beyond], aims).all():
+            break
+    corrections, small_signal = fit_corrections(full, backbone, measured)
+    return LightFit(backbone, viscous, corrections, LightErrors(loss, peak, small_signal, loss_beyond))
 
 
 def _with_lead(full: FullModel, backbone: Backbone) -> Backbone:
@@ -140,33 +155,30 @@ def _with_lead(full: FullModel, backbone: Backbone) -> Backbone:
     )
 
 
-def _viscosities(
-    full: FullModel, backbone: Backbone, measured: np.ndarray, first: int
-) -> tuple[list[Viscosity], np.ndarray, list[float]]:
-    """From the first temperature outwards. Where the data end, the cell changes only its gain, and so does this."""
+def _problems(full: FullModel, backbone: Backbone, measured: list[int]) -> tuple[list[ViscosityProblem], np.ndarray]:
+    """One for each temperature, and the matrix that has made their features uncorrelated and of one size."""
     inside = inside_the_data(full.spec, INSIDE, seed=0)
-    sample = _WaveformSet(full, backbone, inside + beyond_the_data(full.spec, BEYOND, seed=0), len(inside))
-    few, features = _WaveformSet(full, backbone, inside[:FEW], FEW), sample.signals.features
-    mean, spread = features.mean((1, 2)), features.std((1, 2))
-    whitening = np.diag(np.r_[1 / spread, 1.0])
-    whitening[:-1, -1] = -mean / spread
+    many = _WaveformSet(full, backbone, inside + beyond_the_data(full.spec, BEYOND, seed=0), len(inside))
+    few, features = _WaveformSet(full, backbone, inside[:FEW], FEW), many.signals.features
+    variances, directions = np.linalg.eigh(np.cov(features.reshape(len(features), -1)))
+    scaling = directions / np.sqrt(variances + 1e-6) @ directions.T
+    whitening = np.vstack([np.c_[scaling, -scaling @ features.mean((1, 2))], np.eye(len(features) + 1)[-1]])
+    sets = [many if k in measured else few for k in range(len(backbone.temperatures))]
+    return [each.problem(k, whitening) for k, each in enumerate(sets)], whitening
 
-    found, gains, exponents = dict[int, Viscosity](), np.ones(len(measured)), []
-    for k in sorted(range(len(measured)), key=lambda k: abs(k - first)):
-        problem = (sample if measured[k] else few).problem(k, whitening)
-        if k == first:
-            level = np.log(problem.gain(Viscosity.random(SINES, len(whitening), 0.0)) + 1e-9)
-            found[k] = problem.solved(Viscosity.random(SINES, len(whitening), level), FIRST_ITERATIONS)
+
+def _viscous_field(
+    problems: list[ViscosityProblem], whitening: np.ndarray, width: int, measured: list[int], first: int
+) -> ViscousField:
+    """From the first temperature outwards. Where the data end, the cell changes only its gain, and so does this."""
+    level = np.log(problems[first].gain(Viscosity.random(len(whitening), width, 0.0)) + 1e-9)
+    found = {first: problems[first].solved(Viscosity.random(len(whitening), width, level), FIRST_ITERATIONS)}
+    gains = np.ones(len(problems))
+    for k in sorted(range(len(problems)), key=lambda k: abs(k - first))[1:]:
+        neighbour = found[k - np.sign(k - first)]
+        if k in measured:
+            found[k] = problems[k].solved(neighbour, LATER_ITERATIONS, STAY)
         else:
-            neighbour = found[k - np.sign(k - first)]
-            found[k] = problem.solved(neighbour, LATER_ITERATIONS, STAY) if measured[k] else neighbour
-        if measured[k]:
-            exponents.append(found[k].exponent(problem.x))
-        else:
-            gains[k] = problem.gain(found[k])
-    plain = [replace(each, inner=each.inner @ whitening, direct=each.direct @ whitening) for each in found.values()]
-    return (
-        [plain[list(found).index(k)] for k in sorted(found)],
-        gains,
-        [float(np.min(exponents)) - 1, float(np.percentile(exponents, 99.5))],
-    )
+            found[k], gains[k] = neighbour, problems[k].gain(neighbour)
+    highest = float(np.percentile([found[k].exponent(problems[k].x) for k in measured], 99.8))
+    return ViscousField(tuple(found[k].after(whitening) for k in sorted(found)), gains, highest)

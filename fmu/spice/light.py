@@ -1,76 +1,75 @@
 """The light form of a `dynamic` material:  H = backbone + viscosity·quick.
 
 The backbone is the cell's own. The viscosity stands in for the cell's viscous field. It is positive, so the core stays
-passive. It reads the rate of B only through lags, so a short step is linear. Its `FEATURES` come from B and:
+passive. It reads the rate of B only through lags, so a short step is linear. Its features come from B and these states:
 
     quick  dB/dt through a very short lag
-    pace   |dB/dt| through the same lag
     run    the distance that B has come in one direction. A move the other way wipes it out.
     swing  the length of the last run in one direction
-    speed  v, for each direction and three lengths ℓ:  dv/dt = (Ḃ² − v²)/ℓ, where Ḃ counts only while B moves that way
+    speed  v, for each of the cell's lengths ℓ:  dv/dt = (Ḃ² − v²)/ℓ, where Ḃ counts only while B moves in one direction
 
-The last three are the memories of a measured ferrite's cell. All are in units of the nominal B and the period of
-`light_spec`.
+The last three are the cell's own memories, and each comes in a pair, for the two `WAYS`. All are in units of the
+nominal B and the period of `light_spec`.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hystfmu.fmu.spice.backbone import Backbone
+from hystfmu.fmu.spice.sheet import within
 from hystfmu.fmu.spice.waveforms import Waveforms
 from hystfmu.fmu.symbolic.symbols import Language, Symbol
 from hystfmu.fmu.symbolic.terms import evaluate
 from hystfmu.spec import CellSpec
 
 QUICK = 0.001
-RUNS, SWINGS = {"up": 1.0, "down": -1.0}, {"rise": "up", "fall": "down"}
+WAYS = {"up": 1.0, "down": -1.0}
 WIPE = 3.0
-LENGTHS = {"near": 0.01, "mid": 0.045, "far": 0.2}
-SPEEDS = {f"{name}_{run}": (length, way) for name, length in LENGTHS.items() for run, way in RUNS.items()}
-STATES = ("quick", "pace", *RUNS, *SWINGS, *SPEEDS)
-# The features rest past these bounds, which the fit's waveforms reach.
-LEAST, LONGEST, FASTEST, FARTHEST = 0.005, 3.5, 1000.0, 1.8
+# A speed counts from a swing of half its length over this, and in full from three times that swing.
+SETTLING = 4.0
+# The logarithms level off below these.
+LEAST_TRAVEL, LEAST_RATE, LEAST_SPEED = 0.02, 0.03, 1e-3
+FARTHEST_CENTRE = 1.0
 
 
-def _either(f: "Factors", if_rising: str, if_falling: str) -> Symbol:
-    return 0.5 * (
-        f[if_rising] + f[if_falling] + f["heading"] * f.kept(f"{if_rising}_lead", f[if_rising] - f[if_falling])
-    )
+def features(
+    B: Symbol,
+    states: Mapping[str, Symbol],
+    lengths: tuple[float, ...],
+    named: Callable[[str, Symbol], Symbol],
+    either: Callable[[str, Symbol, Symbol], Symbol],
+) -> list[Symbol]:
+    """As seen in the direction of the move.
 
+    Args:
+        named: is handed each result that SPICE should work out only once.
+        either: gives the first of two states while `quick` is positive, and else the second.
+    """
 
-def _logarithm(name: str, most: float) -> Callable[["Factors"], Symbol]:
-    return lambda f: f.kept(f"some_{name}", f[name] + LEAST).at_least(LEAST).at_most(most).safe_log()
+    def of_the_other_way(name: str) -> Symbol:
+        return either(name, states[f"{name}_down"], states[f"{name}_up"])
 
+    def logarithm(name: str, value: Symbol, least: float) -> Symbol:
+        return named(f"log_{name}", (abs(value) + least).safe_log())
 
-_RULES: dict[str, Callable[["Factors"], Symbol]] = {
-    "level": lambda f: f["B"].at_least(-FARTHEST).at_most(FARTHEST),
-    "size": lambda f: abs(f["level"]),
-    "heading": lambda f: f.kept("way", f["quick"] * (1 / LEAST)).at_least(-1.0).at_most(1.0),
-    "onward": lambda f: f["heading"] * f["level"],
-    "run": lambda f: _either(f, "up", "down"),
-    "swing": lambda f: _either(f, "fall", "rise"),
-    "centre": lambda f: f["onward"] - f["run"] + 0.5 * f["swing"],
-    **{name: partial(_either, if_rising=f"{name}_down", if_falling=f"{name}_up") for name in LENGTHS},
-    **{f"log_{name}": _logarithm(name, LONGEST) for name in ("run", "swing")},
-    **{f"log_{name}": _logarithm(name, FASTEST) for name in ("pace", *LENGTHS)},
-}
-FEATURES = ("centre", *(name for name in _RULES if name.startswith("log_")))
-
-
-class Factors(dict[str, Symbol]):
-    """B and the states by name, and on demand what follows from them."""
-
-    def kept(self, name: str, value: Symbol) -> Symbol:
-        """Sees each intermediate result once."""
-        return value
-
-    def __missing__(self, key: str) -> Symbol:
-        self[key] = self.kept(key, _RULES[key](self))
-        return self[key]
+    run, swing = either("run", states["run_up"], states["run_down"]), of_the_other_way("swing")
+    centre = named("free_centre", either("onward", B, named("minus_B", -B)) - run + 0.5 * swing)
+    speeds = [of_the_other_way(f"speed{k}") for k in range(len(lengths))]
+    # A speed whose length is many swings takes as many periods to settle, so the next shorter one stands in.
+    if len(speeds) > 1:
+        onset = 0.5 * lengths[-1] / SETTLING
+        share = named("settled", (swing.at_least(onset).at_most(3 * onset) - onset) / (2 * onset))
+        speeds[-1] = named("settled_speed", speeds[-2] + share * (speeds[-1] - speeds[-2]))
+    return [
+        named("centre", within(centre, FARTHEST_CENTRE)),
+        logarithm("run", run, LEAST_TRAVEL),
+        logarithm("swing", swing, LEAST_TRAVEL),
+        logarithm("rate", states["quick"], LEAST_RATE),
+        *(logarithm(f"speed{k}", speed, LEAST_SPEED) for k, speed in enumerate(speeds)),
+    ]
 
 
 @dataclass(frozen=True)
@@ -108,31 +107,32 @@ def settled_signals(spec: CellSpec, backbone: Backbone, waveforms: Waveforms) ->
         return np.array([*values]).reshape(-1, 1)
 
     reaches, slacks, warped = map(column, zip(*((z.reach, z.slack, z.warped) for z in backbone.stops), strict=True))
-    times, ways = column([*(lag.time for lag in backbone.lags), QUICK, QUICK]), column(RUNS.values())
-    signed = column(range(len(times))) <= len(backbone.lags)
+    times, ways = column([*(lag.time for lag in backbone.lags), QUICK]), column(WAYS.values())
+    lengths = column(backbone.speed_lengths)[:, None]
     stops, lags, runs, swings = (np.zeros((len(each), len(waveforms))) for each in (reaches, times, ways, ways))
-    lengths, speed_ways = map(column, zip(*SPEEDS.values(), strict=True))
-    speeds, history = np.zeros((len(SPEEDS), len(waveforms))), []
+    speeds, history = np.zeros((len(lengths), *runs.shape)), []
     for k, (move, warped_move, duration) in enumerate(zip(moves, warped_moves, dt, strict=True)):
-        rate = move / duration
+        rate, onward = move / duration, (ways * move).clip(0)
         stops = (stops + np.where(warped, warped_move, move)).clip(-reaches, reaches)
-        lags = lags - np.expm1(-duration / times) * (np.where(signed, rate, np.abs(rate)) - lags)
-        runs = (runs + np.minimum(ways * move, WIPE * ways * move)).clip(0)
-        swings = np.maximum(swings - WIPE * (ways * move).clip(0), runs)
-        covered = (speed_ways * move / lengths).clip(1e-9)
+        lags = lags - np.expm1(-duration / times) * (rate - lags)
+        runs = (runs + onward - WIPE * onward[::-1]).clip(0)
+        swings = np.maximum(swings - WIPE * onward, runs)
+        covered = (onward / lengths).clip(1e-9)
         settling = np.tanh(covered) / covered * duration / lengths
-        speeds = (speeds + (speed_ways * rate).clip(0) ** 2 * settling) / (1 + speeds * settling)
+        speeds = (speeds + (onward / duration) ** 2 * settling) / (1 + speeds * settling)
         if k >= lead_in.B.shape[1]:
-            history.append(np.vstack([B[k], rate, stops - stops.clip(-slacks, slacks), lags, runs, swings, speeds]))
+            history.append(np.vstack([B[k], rate, stops - stops.clip(-slacks, slacks), lags, runs, swings, *speeds]))
     (level, rate), stops, lags, states = np.split(np.stack(history, -1), np.cumsum([2, len(stops), len(backbone.lags)]))
-    return Signals(
-        level, rate, states[0], stops, lags, _features(dict(zip(STATES, states, strict=True)) | {"B": level})
-    )
+    return Signals(level, rate, states[0], stops, lags, _evaluated_features(level, states, backbone.speed_lengths))
 
 
-def _features(signals: Mapping[str, np.ndarray]) -> np.ndarray:
+def _evaluated_features(B: np.ndarray, states: np.ndarray, lengths: tuple[float, ...]) -> np.ndarray:
+    pairs = ["run", "swing", *(f"speed{k}" for k in range(len(lengths)))]
+    values = dict(zip(["B", "quick", *(f"{name}_{way}" for name in pairs for way in WAYS)], [B, *states], strict=True))
     language = Language({}, 17)
-    factors = Factors({key: language.symbol(key) for key in signals})
-    terms: list[Any] = [factors[key].scalar for key in FEATURES]
-    numbers = evaluate(terms, {language.algebra.variable(key): each for key, each in signals.items()})
+    symbols = {name: language.symbol(name) for name in values}
+    rising = symbols["quick"].exceeds(0.0)
+    found = features(symbols["B"], symbols, lengths, lambda _, x: x, lambda _, a, b: rising * a + (1 - rising) * b)
+    terms: list[Any] = [each.scalar for each in found]
+    numbers = evaluate(terms, {language.algebra.variable(name): each for name, each in values.items()})
     return np.array([numbers[term] for term in terms])

@@ -1,10 +1,10 @@
 """The light form, written as a law.
 
-A behavioural source costs ngspice as much as its expression and each of its derivatives are long, and a linear element
-next to nothing. So each source here does one small thing to one or two nodes, and controlled sources do the sums.
+A behavioural source costs ngspice as much as its expression and each of its derivatives are long. So each one here does
+one small thing to a few nodes, and controlled sources do the sums.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 from operator import mul
 from typing import Any
@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from hystfmu.circuit.equations import total
-from hystfmu.fmu.spice import light, small_signal
+from hystfmu.fmu.spice import light
 from hystfmu.fmu.spice.backbone import Stop, light_spec
-from hystfmu.fmu.spice.equations import CREEP, Equations
+from hystfmu.fmu.spice.equations import Equations
 from hystfmu.fmu.spice.fitting import LightErrors, LightFit
 from hystfmu.fmu.spice.laws import Law, pin_nodes
-from hystfmu.fmu.spice.sheet import Sheet
+from hystfmu.fmu.spice.light import QUICK, WAYS, WIPE
+from hystfmu.fmu.spice.sheet import Sheet, within
 from hystfmu.fmu.symbolic.component import Filling
 from hystfmu.fmu.symbolic.symbols import Symbol
 from hystfmu.fmu.symbolic.templates import render
@@ -25,67 +26,86 @@ from hystfmu.spec import TEMPERATURE
 
 # A stop or a run that overshoots its limit is pulled back within this share of the typical period.
 CLAMP_TIME = 1e-6
+# Of a switch that selects a state, on and off. Two that are off still hold their node.
+SELECTOR_OHMS = 1e3, 1e11
+# Rounding in a core at rest stays below the first of these, and does not turn those switches. Their control is held to
+# the second, or a simulator would shorten its steps for them.
+LEAST_HEADING, MOST_HEADING = 1e-7, 0.01
 # The trapezoidal rule makes a stop's slip ring. A lag of this share of the period keeps that out of p_loss.
 LOSS_LAG = 1e-3
-# A warped stop slips a little in its dead zone too, so that its slip tells how far B has dragged it.
-LEAST_STEEPNESS = 1e-3
+# The reaches in a group of warped stops differ by no more than this factor.
+GROUP_SPAN = 4.0
 # In a typical period. It gives a speed an operating point.
 SPEED_LEAK = 1e-4
 # In typical periods. What passes a lag this long counts as direct current.
 LONG_LAG = 1e5
-# A state's node holds this share of it, so that the simulator does not shorten its steps for the states' sake.
-STATE_UNIT = 10.0
 # In F for each second of the typical period. It keeps each node's own term the largest, so that a simulator pivots on
 # it. Any other order, which it keeps from the first step on, drowns the short steps of an edge in rounding.
-CAPACITANCE = 100.0
+CAPACITANCE = 10.0
 # Newton's guesses can go anywhere, and a simulator starts again from the last of them. So all that is not linear sees
-# B and its rate within these bounds, in the light form's units, and a lost iteration finds back in a shorter step.
-FARTHEST, FASTEST = 8.0, 2000.0
+# the rate within this bound, and a lost iteration finds back in a shorter step.
+FASTEST = 2000.0
+# At an operating point the viscosity's exponent is lower by this, which leaves nothing of it for `.ac`.
+SHUT_OFF = 100.0
 
 
 def light_law(name: str, filling: Filling, fit: LightFit) -> Law:
-    spec = light_spec(filling.model.spec)
-    pins, period = pin_nodes(spec, filling.start), spec.period
-    writer = _Writer(filling, fit, pins)
+    writer = _LightWriter(filling, fit)
     writer.write_outputs()
     text = render(
         "spice/light.lib.jinja",
         name=name,
         states=writer.states,
-        farads=CAPACITANCE * period,
-        loss_lag=LOSS_LAG * period,
+        farads=writer.farads,
+        loss_lag=LOSS_LAG * writer.spec.period,
         lines=writer.sheet.lines,
     )
-    return Law(name, filling.model, text, _about(fit.errors), **pins)
+    return Law(name, filling.model, text, _about(fit.errors), **writer.pins)
 
 
-class _Writer(light.Factors):
-    """Each factor becomes a node when it is first asked for."""
+class _LightWriter:
+    """Works in the light form's units."""
 
-    def __init__(self, filling: Filling, fit: LightFit, pins: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.sheet, self.states = Sheet(), dict[str, object]()
-        self._filling, self._spec, self._fit, self._pins = filling, light_spec(filling.model.spec), fit, pins
-        sheet, unit = self.sheet, self._spec.drive.nominal
-        B, rate = pins["B"].start + pins["B"].scale * sheet.voltage("B"), pins["rate"].scale * sheet.voltage("rate")
+    def __init__(self, filling: Filling, fit: LightFit) -> None:
+        self._filling, self._fit, self._backbone = filling, fit, fit.backbone
+        self.sheet, self.states, self.spec = Sheet(), dict[str, object](), light_spec(filling.model.spec)
+        self.pins, self.farads = pin_nodes(self.spec, filling.start), CAPACITANCE * self.spec.period
+        sheet, pins, unit = self.sheet, self.pins, self.spec.drive.nominal
+
         T = sheet.parameter(TEMPERATURE.name)
-        self._variables = {"x": B, "y": sheet.voltage("H"), "rate": rate, TEMPERATURE.name: T}
-        self._B, self._rate = self.kept("free_B", B / unit), self.kept("free_rate", rate * (self._spec.period / unit))
-        self["B"], self["rate"] = (
-            self.kept("B", _within(self._B, FARTHEST)),
-            self.kept("rate", _within(self._rate, FASTEST)),
-        )
-        self._running = self.kept("running", sheet.language.symbol("(time > 0)"))
-        self._resting = self.kept("resting", 1 - self._running)
-        self._creep, self._rates = CREEP * self._spec.period, {0.0: self["rate"]}
         ramps: list[Any] = [
             sheet.define(f"past{k}", ((T - low) / (high - low)).at_least(0.0).at_most(1.0))
             for k, (low, high) in enumerate(pairwise(fit.backbone.temperatures.tolist()), 1)
         ]
         self._shares = [sheet.define(f"at{k}", a - b) for k, (a, b) in enumerate(pairwise([1.0, *ramps, 0.0]))]
 
-    def kept(self, name: str, value: Any) -> Symbol:
-        return self.sheet.signal(f"f_{name}", value)
+        B, rate = pins["B"].start + pins["B"].scale * sheet.voltage("B"), pins["rate"].scale * sheet.voltage("rate")
+        self._in_SI = {"x": B, "y": sheet.voltage("H"), "rate": rate, TEMPERATURE.name: T}
+        self._B, self._free_rate = self._node("B", B / unit), self._node("free_rate", rate * (self.spec.period / unit))
+        self._rate = self._node("rate", within(self._free_rate, FASTEST))
+        # B as far as the core is magnetic, and its size.
+        self._air = self._over_temperature(fit.backbone.air)
+        self._level = self._node("level", within(self._B, self._air))
+        self._size = self._node("size", abs(self._level))
+        self._running = self._node("running", sheet.language.symbol("(time > 0)"))
+        self._resting = self._node("resting", 1 - self._running)
+        self._lagged_rates: dict[float, Symbol] = {}
+
+    def write_outputs(self) -> None:
+        sheet, spec, p_loss = self.sheet, self.spec, self.pins["p_loss"]
+        (stops, slipped, friction), (linear, damping) = self._static_part(), self._linear_part()
+        viscous, heat = self._viscous_part()
+        sheet.signal("H", self._curve() + stops + linear + viscous + self._for_small_signals(slipped))
+        power = self._node("power", friction + damping + heat)
+        sheet.signal("p_loss", power * (spec.drive.nominal / spec.period / p_loss.scale))
+        sheet.current("0", "w_loss", (self.farads * p_loss.scale) * (self._running * sheet.voltage("p_loss")))
+        equations = Equations(self._filling.model, self._filling.settings, sheet.language.algebra)
+        flag = equations.out_of_range(**{key: [each.scalar] for key, each in self._in_SI.items()})
+        # A comparison has no derivatives for the simulator to work out.
+        sheet.signal("out_of_range", Symbol(sheet.language, flag).exceeds(0.5))
+
+    def _node(self, name: str, value: Any) -> Symbol:
+        return self.sheet.shared(f"f_{name}", value)
 
     def _over_temperature(self, values: Iterable[float]) -> Any:
         """Linear between the backbone's temperatures, and constant outside them."""
@@ -94,160 +114,198 @@ class _Writer(light.Factors):
             shares[value] = shares.get(value, 0.0) + share
         return self.sheet.define(f"k{len(self.sheet.lines)}", total(share * x for x, share in shares.items()))
 
-    def _state(self, name: str) -> Symbol:
-        self.states[name] = f"{CAPACITANCE * self._spec.period:.10g}"
-        return STATE_UNIT * self.sheet.voltage(name)
+    def _leak_at_rest(self, node: str, ohms: Any) -> None:
+        """It opens once the time runs. So it is closed in the first iteration, when all nodes are at 0 V."""
+        self.sheet.switch((node, "0"), ("f_running", "0"), (1e15 * ohms, ohms), above=0.5)
 
-    def _integrate(self, name: str, rate: Symbol, fading: float) -> None:
-        """d state/dt = rate − fading·state, with time in typical periods."""
-        self.sheet.resistor(name, 1 / (CAPACITANCE * fading))
-        self.sheet.current("0", name, rate * (CAPACITANCE / STATE_UNIT))
+    def _state(self, name: str, rate: Symbol, fading: float = 0.0) -> Symbol:
+        """d state/dt = rate − fading·state. One that does not fade is 0 at an operating point."""
+        self.states[name] = f"{self.farads:.10g}"
+        if fading:
+            self.sheet.resistor(name, 1 / (CAPACITANCE * fading))
+        else:
+            self._leak_at_rest(name, 1 / CAPACITANCE)
+        self.sheet.current("0", name, CAPACITANCE * rate)
+        return self.sheet.voltage(name)
 
     def _lag(self, name: str, signal: Symbol, time: float) -> Symbol:
-        state = self._state(name)
-        self._integrate(name, signal / time, 1 / time)
-        return state
+        return self._state(name, signal / time, 1 / time)
 
     def _lagged_rate(self, time: float) -> Symbol:
-        if time not in self._rates:
-            self._rates[time] = self._lag(f"m{len(self._rates)}", self["rate"], time)
-        return self._rates[time]
+        if time not in self._lagged_rates:
+            self._lagged_rates[time] = self._lag(f"m{len(self._lagged_rates) + 1}", self._rate, time)
+        return self._lagged_rates[time]
 
-    def _stop(self, number: int, stop: Stop, drive: Symbol, friction: str) -> Symbol:
-        """Its currents are scaled by its coercivity, so that the one by which it slips is what it dissipates."""
-        name, first = f"z{number}", float(self._filling.start["memory_stops"].ravel() @ stop.shares)
-        sheet, node = self.sheet, self.sheet.voltage(name)
-        coercivity = stop.weights.clip(1e-6 * stop.weights.max()) * (stop.reach - stop.slack)
-        size, (high, low) = self._over_temperature(coercivity), (np.array([1, -1]) * stop.reach - first) / STATE_UNIT
-        stiffness = sheet.define(f"hold_{name}", size * (STATE_UNIT / CLAMP_TIME))
-        sheet.current(name, friction, stiffness * ((node - high).ramp() - (low - node).ramp()))
-        sheet.current("0", name, size * drive)
-        sheet.switch(name, "f_running", 1 / (size * STATE_UNIT))
-        self.states[name] = sheet.define(f"C{name}", size * (STATE_UNIT * self._spec.period))
-        return first + STATE_UNIT * node
+    def _curve(self) -> Symbol:
+        backbone, x, bends = self._backbone, self._node("x", self._size / self._air), []
+        for k, (knee, hinges) in enumerate(zip(backbone.knees[:-1].tolist(), backbone.hinges.T, strict=False)):
+            if hinges.any():
+                past = self._node(f"knee{k}", (x - knee).ramp() if knee else x)
+                bends.append(self._over_temperature(hinges) * (past * past))
+        first, last = (self._over_temperature(backbone.slopes[:, k]) / self._air for k in (0, -1))
+        return first * self._level + self._B.sign() * self._node("bend", total(bends)) + last * (self._B - self._level)
 
     def _static_part(self) -> tuple[Symbol, Symbol, Symbol]:
         """The stops' field, the field that they have lost by slipping, and their dissipation."""
-        backbone, start = self._fit.backbone, self._pins["B"].start / self._spec.drive.nominal
-        past = self.kept("past", self["B"] - _within(self["B"], backbone.dead_zone))
-        size = self.kept("past_size", abs(past))
-        pulled = {False: self["B"] - start, True: self.kept("warp", past * size - backbone.warp(start))}
-        steepness = self.kept("steepness", 2 * size + LEAST_STEEPNESS)
-        pulls = {False: self["rate"], True: steepness * self["rate"]}
-        # At an operating point each stop leaks, and is fed so as to end where a slow move from the start leaves it.
-        drives = {kind: self.kept(f"drive{kind:d}", pulls[kind] + self._resting * pulled[kind]) for kind in pulls}
-        plain, warped = (self.kept(f"friction{kind:d}", 0.0) for kind in pulls)
-        linear, stuck = [], []
-        for number, stop in enumerate(backbone.stops, 1):
-            z = self._stop(number, stop, drives[stop.warped], f"f_friction{stop.warped:d}")
-            weight = self._over_temperature(stop.weights)
-            linear.append(weight * z)
-            stuck.append(weight * pulled[stop.warped])
-            if stop.slack:  # in a sum, each clamp would be worked out again for every other
-                self.sheet.current("H", "0", weight * _within(z, stop.slack))
-        # A long step into the dead zone divides the slip of its start by the steepness of its end.
-        held = np.sum([stop.warped * stop.weights * (stop.reach - stop.slack) for stop in backbone.stops], axis=0)
-        most = self.kept("most_friction", self._over_temperature(held) * abs(self["rate"]))
-        slip = self.kept("warped_friction", abs(warped) / steepness.at_least(LEAST_STEEPNESS))
-        power = abs(plain) + self.kept("friction", slip.at_most(most))
-        field = self.kept("stops", total(linear))
-        return field, total(stuck) - field, power
+        backbone, start = self._backbone, self.pins["B"].start / self.spec.drive.nominal
+        # How far each kind of stop has been pulled from the start, and how fast. At an operating point a stop leaks,
+        # and is fed so as to end where a slow move leaves it.
+        pulled = {False: self._B - start}
+        drives = {False: self._node("drive", self._rate + self._resting * pulled[False])}
+        if any(stop.warped for stop in backbone.stops):
+            depth = self._node("depth", (self._size - backbone.dead_zone).ramp())
+            warp = self._node("warp", self._B.sign() * (depth * depth))
+            pulled[True] = warp - backbone.warp(start)
+            drives[True] = self._node("warped_drive", 2 * (depth * self._rate) + self._resting * pulled[True])
+        fields: list[Symbol] = []
+        stuck, powers = [], []
+        for number, group in enumerate(_friction_groups(backbone.stops)):
+            slip, stretches = self._node(f"slip{number}", 0.0), []
+            for stop in group:
+                z = self._stop(f"z{len(fields) + 1}", stop, drives[stop.warped], slip)
+                weight = self._over_temperature(stop.weights)
+                stretches.append(z)
+                fields.append(weight * z)
+                stuck.append(weight * pulled[stop.warped])
+                if stop.slack:
+                    self.sheet.current("H", "0", weight * within(z, stop.slack))
+            if group[0].warped:
+                powers.append(self._warped_friction(number, group, slip, warp, stretches[0] / group[0].reach))
+            else:
+                powers.append(abs(slip))
+        field = self._node("stops", total(fields))
+        return field, total(stuck) - field, total(powers)
 
-    def _curve(self) -> Symbol:
-        backbone = self._fit.backbone
-        x = self.kept("x", self._B / self._over_temperature(backbone.air))
-        within = self.kept("x_within", _within(x, 1.0))
-        size, bends = self.kept("x_size", abs(within)), []
-        for k, (knee, hinges) in enumerate(zip(backbone.knees[:-1].tolist(), backbone.hinges.T, strict=False)):
-            past = self.kept(f"knee{k + 1}", (size - knee).ramp())
-            bends.append(self._over_temperature(hinges) * (past * past))
-        first, last = (self._over_temperature(backbone.slopes[:, k]) for k in (0, -1))
-        return first * within + x.sign() * self.kept("bend", total(bends)) + last * (x - within)
+    def _stop(self, name: str, stop: Stop, drive: Symbol, slip: Symbol) -> Symbol:
+        """Its currents are scaled by its coercivity. The one by which it slips adds to the node `slip`."""
+        sheet, first = self.sheet, float(self._filling.start["memory_stops"].ravel() @ stop.shares)
+        z = first + sheet.voltage(name)
+        size = self._over_temperature(stop.weights.clip(1e-6 * stop.weights.max()) * (stop.reach - stop.slack))
+        hold = sheet.define(f"hold_{name}", size / CLAMP_TIME) * abs(z).exceeds(stop.reach)
+        sheet.current(name, sheet.node_name(slip), hold * (z - stop.reach * z.sign()))
+        sheet.current("0", name, size * drive)
+        self._leak_at_rest(name, 1 / size)
+        self.states[name] = sheet.define(f"C{name}", size * self.spec.period)
+        return z
 
-    def _remember(self) -> None:
-        """The states that the features read."""
-        rate, rising = self["rate"], self.kept("rising", self["rate"].ramp())
-        moving = {1.0: rising, -1.0: rising - rate}
-        self["quick"] = self._lagged_rate(light.QUICK)
-        self["pace"] = self._lag("pace", 2 * rising - rate, light.QUICK)
-        self.update({name: self._state(name) for name in (*light.RUNS, *light.SWINGS, *light.SPEEDS)})
-        # The heading follows `quick`. Speeds that grew before it turned would be read as those of the other way.
-        quick = self.kept("quick", self["quick"])
-        square, signed = self.kept("square", quick * quick), self.kept("signed_square", quick * abs(quick))
-        squares = {way: 0.5 * (square + way * signed) for way in light.RUNS.values()}
-        for name, (length, way) in light.SPEEDS.items():
-            node = self.sheet.voltage(name)
-            self._integrate(name, squares[way] / length, SPEED_LEAK)
-            self.sheet.current(name, "0", (CAPACITANCE * STATE_UNIT / length) * (node * abs(node)))
-        clamp = STATE_UNIT / CLAMP_TIME
-        for name, way in light.RUNS.items():
-            holding = clamp * (-self.sheet.voltage(name)).ramp()
-            self._integrate(name, moving[way] - light.WIPE * moving[-way] + holding, self._creep)
-        for name, run in light.SWINGS.items():
-            holding = clamp * self.sheet.voltage(run, name).ramp()
-            self._integrate(name, holding - light.WIPE * moving[light.RUNS[run]], self._creep)
+    def _warped_friction(self, number: int, stops: list[Stop], slip: Symbol, warp: Symbol, side: Symbol) -> Symbol:
+        """Such a stop dissipates its weight, times its slip, times the distance from B to where it would be slack.
 
-    def _viscous_field(self) -> Symbol:
-        fit = self._fit
-        self._remember()
-        features = [*(self[name] for name in light.FEATURES), 1.0]
-
-        def weighted(rows: Iterable[np.ndarray], values: list[Any]) -> Any:
-            return total(map(mul, map(self._over_temperature, np.transpose([*rows])), values))
-
-        inner = np.array([each.inner for each in fit.viscosities]).transpose(1, 0, 2)
-        sines = [self.kept(f"angle{k}", weighted(rows, features)).sin() for k, rows in enumerate(inner, 1)]
-        exponent = weighted((np.r_[each.direct, each.outer] for each in fit.viscosities), features + sines)
-        viscosity = self.kept("viscosity", _within(self.kept("exponent", exponent), fit.highest, fit.lowest).safe_exp())
-        return self._over_temperature(fit.gains) * self._running * self.kept("viscous", self["quick"] * viscosity)
+        These count as one of their mean stretch. `side` is ±1 while any of them slips.
+        """
+        stretches = np.array([stop.reach - stop.slack for stop in stops])
+        stretch = float(np.average(stretches, weights=stretches * [stop.weights.sum() for stop in stops]))
+        slack = self._node(f"slack_warp{number}", warp - stretch * side)
+        slack_B = slack.sign() * (self._backbone.dead_zone + (abs(slack) + 1e-6).sqrt())
+        return self._node(f"friction{number}", slip * (self._level - slack_B)) / stretch
 
     def _linear_part(self) -> tuple[Symbol, Symbol]:
         """The field and the dissipation of the lags and the constant viscosity.
 
         A lag of negative weight is a positive one of dB/dt − m, less that much of the viscosity.
         """
-        backbone, rate = self._fit.backbone, self._rate
+        backbone = self._backbone
         plain = backbone.viscosity + sum(lag.weights.clip(max=0) for lag in backbone.lags)
-        field, squares = self._over_temperature(backbone.viscosity) * rate, {"rate": (self["rate"], plain.clip(0))}
+        field = self._over_temperature(backbone.viscosity) * self._free_rate
+        squares = {"rate": (self._rate, plain.clip(0))}
         for k, lag in enumerate(backbone.lags, 1):
             m = self._lagged_rate(lag.time)
             field += self._over_temperature(lag.weights) * m
-            squares |= {f"lag{k}": (m, lag.weights.clip(0)), f"lead{k}": (self["rate"] - m, (-lag.weights).clip(0))}
+            squares |= {f"lag{k}": (m, lag.weights.clip(0)), f"lead{k}": (self._rate - m, (-lag.weights).clip(0))}
         powers = []
         for name, (signal, weights) in squares.items():
             if weights.any():
-                node = self.kept(f"lossy_{name}", signal)
+                node = self._node(f"lossy_{name}", signal)
                 powers.append(self._over_temperature(weights) * (node * node))
         return field, total(powers)
 
+    def _viscous_part(self) -> tuple[Symbol, Symbol]:
+        """The field and its dissipation."""
+        viscous, viscosities, states = self._fit.viscous, self._fit.viscous.viscosities, self._memories()
+        self._node("heading", within(states["quick"], MOST_HEADING))
+        x = light.features(self._B, states, self._backbone.speed_lengths, self._node, self._either)
+        angles = self._layer("first", x, np.array([each.first for each in viscosities]))
+        u = [self._node(f"sine{k}", angle.sin()) for k, angle in enumerate(angles)]
+        v = [angle.sin() for angle in self._layer("second", u, np.array([each.second for each in viscosities]))]
+        weights = map(self._over_temperature, np.transpose([each.last for each in viscosities]))
+        exponent = self._node("exponent", total(map(mul, weights, [*x, 1.0, *u, *v])) - SHUT_OFF * self._resting)
+        viscosity = self._node("viscosity", exponent.at_most(viscous.highest).safe_exp())
+        field, gain = self._node("viscous", states["quick"] * viscosity), self._over_temperature(viscous.gains)
+        return gain * field, gain * (states["quick"] * field)
+
+    def _either(self, name: str, if_rising: Symbol, if_falling: Symbol) -> Symbol:
+        sheet, node = self.sheet, f"f_{name}"
+        for choice, control in ((if_rising, ("f_heading", "0")), (if_falling, ("0", "f_heading"))):
+            sheet.switch((sheet.node_name(choice), node), control, SELECTOR_OHMS, above=0.0, margin=LEAST_HEADING)
+        return sheet.voltage(node)
+
+    def _memories(self) -> dict[str, Symbol]:
+        """The states that the features read."""
+        sheet, rate, quick = self.sheet, self._rate, self._lagged_rate(QUICK)
+        states, rising = {"quick": quick}, self._node("rise", rate.ramp())
+        moving = {1.0: rising, -1.0: rising - rate}
+        for side, way in WAYS.items():
+            run, swing = f"run_{side}", f"swing_{side}"
+            holding = (-sheet.voltage(run)).ramp() / CLAMP_TIME
+            states[run] = self._state(run, moving[way] - WIPE * moving[-way] + holding)
+            holding = sheet.voltage(run, swing).ramp() / CLAMP_TIME
+            states[swing] = self._state(swing, holding - WIPE * moving[way])
+        if self._backbone.speed_lengths:
+            # The features turn with `quick`. Speeds that grew before it turned would be read as those of the other way.
+            up = self._node("square_up", quick.ramp() * quick)
+            squares = {"up": up, "down": self._node("square_down", quick * quick - up)}
+            for k, length in enumerate(self._backbone.speed_lengths):
+                for side, square in squares.items():
+                    name = f"speed{k}_{side}"
+                    speed = sheet.voltage(name)
+                    states[name] = self._state(name, square / length + (-1 / length) * (speed * abs(speed)), SPEED_LEAK)
+        return states
+
+    def _layer(self, name: str, inputs: list[Symbol], weights: np.ndarray) -> list[Symbol]:
+        """Nodes that hold weights·[inputs, 1]. `weights` is (temperatures, nodes, inputs and 1).
+
+        A controlled source costs ngspice three times as much if it touches the ground. So each one here reads the
+        difference of two neighbouring inputs, and moves current between two neighbouring nodes.
+        """
+        sheet, nodes = self.sheet, [f"f_{name}{k}" for k in range(weights.shape[1])]
+        differences = [sheet.voltage(*pair) for pair in pairwise([*map(sheet.node_name, inputs), "0"])]
+        flows = weights[..., :-1].astype(float).cumsum(1).cumsum(2)
+        for k, (node, neighbour) in enumerate(pairwise([*nodes, "0"])):
+            sheet.current(neighbour, node, total(map(mul, map(self._over_temperature, flows[:, k].T), differences)))
+        return [sheet.signal(node, self._over_temperature(weights[:, k, -1])) for k, node in enumerate(nodes)]
+
     def _for_small_signals(self, slipped: Symbol) -> Symbol:
         """What `.ac` adds. A stop at its limit would not follow a small signal, so what they slip is put back."""
-        lags = list(map(self._lagged_rate, small_signal.TIMES))
-        inner: Any = 0.0
-        for power in reversed(range(small_signal.POWERS)):
-            field = total(map(mul, map(self._over_temperature, self._fit.corrections[:, power].T), lags))
-            if not power:
-                field += slipped - self._lag("slipped", slipped, LONG_LAG)
-            inner = self.kept(f"ac_sum{power}", field + self["size"] * inner)
-        return self._resting * inner
-
-    def write_outputs(self) -> None:
-        sheet, spec, p_loss = self.sheet, self._spec, self._pins["p_loss"]
-        (stops, slipped, friction), (linear, damping) = self._static_part(), self._linear_part()
-        viscous = self.kept("g", self._viscous_field())
-        sheet.signal("H", self._curve() + stops + linear + viscous + self._for_small_signals(slipped))
-        power = self.kept("power", friction + damping + self["quick"] * viscous)
-        sheet.signal("p_loss", power * (spec.drive.nominal / spec.period / p_loss.scale))
-        heating = self._running * sheet.voltage("p_loss")
-        sheet.current("0", "w_loss", (CAPACITANCE * spec.period * p_loss.scale) * heating)
-        equations = Equations(self._filling.model, self._filling.settings, sheet.language.algebra)
-        flag = equations.out_of_range(**{key: [each.scalar] for key, each in self._variables.items()})
-        # A comparison has no derivatives for the simulator to work out.
-        sheet.signal("out_of_range", Symbol(sheet.language, sheet.language.algebra.apply("Less", 0.5, flag)))
+        corrections, slipped = self._fit.corrections, self._node("slipped", slipped)
+        field = self._resting * (slipped - self._lag("steady", slipped, LONG_LAG))
+        if not corrections:
+            return field
+        rates = {0.0: self._node("ac_rate", self._resting * self._rate)}
+        for k, time in enumerate(sorted({each.time for each in corrections} - {0.0})):
+            name = f"ac_lag{k}"
+            # A negative time holds only at an operating point, since in a transient it would be unstable.
+            turned = 2 * (self._resting * self.sheet.voltage(name)) - rates[0.0] if time < 0 else rates[0.0]
+            rates[time] = self._lag(name, turned, abs(time))
+        # Horner's rule in |B|.
+        polynomial: Any = 0.0
+        for power in range(max(each.power for each in corrections), -1, -1):
+            own = [
+                self._over_temperature(each.weights) * rates[each.time] for each in corrections if each.power == power
+            ]
+            polynomial += total(own)
+            if power:
+                polynomial = self._size * self._node(f"ac_sum{power}", polynomial)
+        return field + polynomial
 
 
-def _within(value: Symbol, high: float, low: float | None = None) -> Symbol:
-    return value.at_least(-high if low is None else low).at_most(high)
+def _friction_groups(stops: tuple[Stop, ...]) -> list[list[Stop]]:
+    """Those whose dissipation is worked out together: all plain ones, and warped ones of about one reach."""
+    groups = [[stop for stop in stops if not stop.warped]]
+    for stop in sorted((stop for stop in stops if stop.warped), key=lambda stop: stop.reach):
+        if len(groups) == 1 or stop.reach > GROUP_SPAN * groups[-1][0].reach:
+            groups.append([])
+        groups[-1].append(stop)
+    return [group for group in groups if group]
 
 
 def _about(errors: LightErrors) -> tuple[str, ...]:

@@ -1,10 +1,11 @@
 """Equations as SPICE elements. Each unknown is a node, whose currents must add up to zero.
 
-What is linear becomes controlled sources, which cost a simulator next to nothing. No element reads a branch current or
+What is linear becomes controlled sources, which cost a simulator least. No element reads a branch current or
 is an inductor: LTspice assumes that the former has no instant effect, and gives the latter a resistance.
 """
 
 import re
+from typing import Any
 
 from hystfmu.fmu.spice.netlist import DIGITS, FORMS
 from hystfmu.fmu.symbolic.symbols import Language, Symbol
@@ -21,7 +22,7 @@ class Sheet:
         self.language, self.lines = Language(FORMS | OWN_FORMS, DIGITS), list[str]()
         self.flux_capacitance = 1.0
         self._controls: dict[Scalar, str] = {}
-        self._rates: dict[Scalar, Symbol] = {}
+        self._rates: dict[Scalar, tuple[Symbol, Symbol]] = {}
 
     def parameter(self, name: str) -> Symbol:
         return self.language.symbol(f"{{{name}}}")
@@ -31,11 +32,11 @@ class Sheet:
         self._controls[symbol.scalar] = f"{node} {reference}"
         return symbol
 
-    def rate(self, node: str, charge: Symbol) -> Symbol:
-        """dV/dt, which only a current out of that node may hold. Its integral is held to a share of `charge`."""
+    def rate(self, node: str, charge: Symbol, lag: Symbol) -> Symbol:
+        """dV/dt through a lag, for a current out of that node. Its integral is held to a share of `charge`."""
         symbol = self.language.symbol(f"d({node})")
         self._controls[symbol.scalar] = node
-        self._rates[symbol.scalar] = charge
+        self._rates[symbol.scalar] = charge, lag
         return symbol
 
     def current(self, source: str, sink: str, value: Symbol | float) -> None:
@@ -44,42 +45,56 @@ class Sheet:
             text, name = self.language.text(weight), f"{len(self.lines)} {source} {sink}"
             constant = text.strip("()") if isinstance(weight, float) else _braced(text)
             if "V(" in text or "time" in text:
-                factor = "" if control is None else f"*{self.language.text(control)}"
-                self.lines.append(f"B{name} I=({text}){factor}")
+                self.lines.append(f"B{name} I=({text})")
             elif weight == 0:
                 continue
             elif control is None:
                 self.lines.append(f"I{name} {constant}")
             elif control in self._rates:
-                self._capacitor(source, constant, self._rates[control])
+                self._capacitor(source, constant, *self._rates[control])
             else:
                 self.lines.append(f"G{name} {self._controls[control]} {constant}")
 
-    def _capacitor(self, node: str, farads: str, charge: Symbol) -> None:
-        """Its other end is held where it has this charge. A simulator's step control is relative to that."""
-        volts = self.define(f"held_{node}", charge / self.language.symbol(f"({farads})").at_least(charge / MOST_VOLTS))
-        self.lines += [
-            f"Iheld_{node} held_{node} 0 {_braced(f'1e20*{volts}')}",
-            f"Gheld_{node} held_{node} 0 held_{node} 0 1e20",
-            f"Rheld_{node} held_{node} 0 1",
-            f"C{node} {node} held_{node} {farads} IC={volts}",
-        ]
+    def _capacitor(self, node: str, farads: str, charge: Symbol, lag: Symbol) -> None:
+        """Its other end is held where it has this charge, to which a simulator's step control is relative. It is held
+        through the resistance that makes its current lag."""
+        capacitance, held = self.language.symbol(f"({farads})"), f"held_{node}"
+        volts = self.define(held, charge / capacitance.at_least(charge / MOST_VOLTS))
+        siemens = (capacitance / lag.at_least(1e-25)).at_least(1.0)
+        self.current(held, "0", siemens * (self.voltage(held) + volts))
+        self.resistor(held, 1e15)
+        self.lines.append(f"C{node} {node} {held} {farads} IC={volts}")
 
     def resistor(self, node: str, ohms: Symbol | float) -> None:
-        self.lines.append(
-            f"R{node} {node} 0 {_braced(str(ohms)) if isinstance(ohms, Symbol) else f'{ohms:.{DIGITS}g}'}"
-        )
+        self.lines.append(f"R{node} {node} 0 {_number(ohms)}")
 
-    def switch(self, node: str, control: str, ohms: Symbol) -> None:
-        """A resistor to ground while the control is at 0 V, as in the first iteration, and next to none at 1 V."""
-        self.lines.append(f"S{node} {node} 0 {control} 0 leak_{node}")
-        self.lines.append(f".model leak_{node} sw(vt=0.5 roff={_braced(str(ohms))} ron={_braced(str(1e15 * ohms))})")
+    def switch(
+        self, ends: tuple[str, str], control: tuple[str, str], ohms: tuple[Any, Any], above: float, margin: float = 0.0
+    ) -> None:
+        """It has the first resistance while the control is `above` a voltage, with a hysteresis of ±`margin`."""
+        name = f"S{len(self.lines)}"
+        self.lines += [
+            f"{name} {' '.join(ends + control)} model_{name}",
+            f".model model_{name} sw(vt={above} vh={margin} ron={_number(ohms[0])} roff={_number(ohms[1])})",
+        ]
 
     def signal(self, node: str, value: Symbol | float) -> Symbol:
         """Give the node this voltage."""
         self.current("0", node, value)
         self.resistor(node, 1.0)
         return self.voltage(node)
+
+    def shared(self, node: str, value: Symbol | float) -> Symbol:
+        """A node with this voltage: the one that has it already, or else a new one."""
+        if isinstance(value, Symbol):
+            parts = [(control, weight) for control, weight in self._linear(value.scalar).items() if weight != 0]
+            match parts:
+                case [(Term() as control, 1.0)] if self._controls[control].endswith(" 0"):
+                    return Symbol(self.language, control)
+        return self.signal(node, value)
+
+    def node_name(self, voltage: Symbol) -> str:
+        return self._controls[voltage.scalar].removesuffix(" 0")
 
     def define(self, name: str, value: Symbol | float) -> Symbol:
         """A parameter that follows from others."""
@@ -92,9 +107,9 @@ class Sheet:
         self.resistor(node, 1e9)
 
     def _linear(self, scalar: Scalar) -> dict[Term | None, Scalar]:
-        """The weight of each voltage, and under None the rest. A weight holds a voltage only where it must."""
+        """The constant weight of each voltage, and under None the rest."""
         apply = self.language.algebra.apply
-        if not isinstance(scalar, Term) or not self._controls.keys() & needed([scalar]):
+        if not isinstance(scalar, Term) or self._is_constant(scalar):
             return {None: scalar}
         if scalar in self._controls:
             return {scalar: 1.0}
@@ -102,11 +117,22 @@ class Sheet:
         if scalar.op in ("Add", "Sub", "Neg"):
             keys = dict.fromkeys(key for part in parts for key in part)
             return {key: apply(scalar.op, *(part.get(key, 0.0) for part in parts)) for key in keys}
-        if scalar.op in ("Mul", "Div") and parts[1].keys() == {None}:
+        if scalar.op in ("Mul", "Div") and self._is_constant(scalar.args[1]):
             return {key: apply(scalar.op, weight, scalar.args[1]) for key, weight in parts[0].items()}
-        if scalar.op == "Mul" and parts[0].keys() == {None}:
+        if scalar.op == "Mul" and self._is_constant(scalar.args[0]):
             return {key: apply("Mul", scalar.args[0], weight) for key, weight in parts[1].items()}
         return {None: scalar}
+
+    def _is_constant(self, scalar: Scalar) -> bool:
+        return not self._controls.keys() & needed([scalar])
+
+
+def within(value: Symbol, bound: Symbol | float) -> Symbol:
+    return value.at_least(-bound).at_most(bound)
+
+
+def _number(value: Symbol | float) -> str:
+    return _braced(str(value)) if isinstance(value, Symbol) else f"{value:.{DIGITS}g}"
 
 
 def _braced(text: str) -> str:

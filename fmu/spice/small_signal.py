@@ -1,44 +1,92 @@
-"""What `.ac` puts in the place of the viscous field, which has no slope at rest: lags, weighted by powers of |B|."""
+"""What `.ac` puts in the place of the viscous field, which has no slope at rest: lags, weighted by powers of |B|.
+
+The runtime's `impedance` is the first harmonic of a small sine. In that, a friction loses energy and stores none,
+which no causal filter does. A pair of lags with the times τ and −τ does.
+"""
+
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from hystfmu.fmu.spice.backbone import Backbone
-from hystfmu.fmu.spice.light import QUICK
 from hystfmu.fmu.spice.waveforms import FullModel
 
-# The time constants, in typical periods. The first stands for the rate itself.
-TIMES = (0.0, QUICK, 0.004, 0.01, 0.04)
+# `.ac` is fitted from the lower of these to the higher: in Hz, and over the typical frequency.
+BAND, RELATIVE_BAND = (1e3, 3e6), (0.01, 30.0)
+FREQUENCIES_A_DECADE, LAGS_A_DECADE = 2.5, 2.0
+# Over the nominal B.
+BIASES = np.array([0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75])
 POWERS = 4
-BIASES, FREQUENCIES = np.array([0, 0.1, 0.2, 0.3, 0.45, 0.6]), np.r_[0.01, 0.1, np.geomspace(0.5, 20, 6), 30]
+# Each correction costs a simulator time, also in a transient. No more are added once the worst error is within the aim.
+AIM, MOST_CORRECTIONS = 0.025, 16
 
 
-def corrections(full: FullModel, backbone: Backbone) -> tuple[np.ndarray, np.ndarray]:
-    """The weights that bring `.ac` to the runtime's `impedance`, as (temperatures, powers, times), and for each
-    temperature the largest error that is left."""
+@dataclass(frozen=True)
+class Correction:
+    """Adds weight·|B|^power times the rate of B, through a lag if `time` is not 0. Each temperature has its weight."""
+
+    power: int
+    time: float
+    weights: np.ndarray
+
+
+def fit_corrections(full: FullModel, backbone: Backbone, measured: list[int]) -> tuple[tuple[Correction, ...], float]:
+    """Those that bring `.ac` to the runtime's `impedance`, and the worst error left at the `measured` temperatures."""
     spec, T = full.spec, backbone.temperatures
-    unit, nudge, B, s = spec.drive.nominal, 1e-7, BIASES[:, None], 2j * np.pi * FREQUENCIES
-    goals = unit * full.stiffness(np.tile(unit * BIASES, len(T)), FREQUENCIES / spec.period, T.repeat(len(BIASES)))
-    terms = np.array([B**power * s / (1 + s * time) for power in range(POWERS) for time in TIMES])
+    band = min(BAND[0] * spec.period, RELATIVE_BAND[0]), max(BAND[1] * spec.period, RELATIVE_BAND[1])
+    f, unit = _spaced(*band, FREQUENCIES_A_DECADE), spec.drive.nominal
+    goals = unit * full.stiffness(np.tile(unit * BIASES, len(T)), f / spec.period, T.repeat(len(BIASES)))
+    goals, s = goals.reshape(len(T), -1), 2j * np.pi * f
+    missing = 1 - np.array([_stiffness(backbone, k, s).ravel() for k in range(len(T))]) / goals
+
+    times = (1 / (2 * np.pi * _spaced(band[0] / 3, band[1] * 3, LAGS_A_DECADE))).tolist()
+    filters = [(0.0,), *((time,) for time in times), *((time, -time) for time in times)]
+    choices = list(product(range(POWERS), filters))
+    terms = np.array([np.outer(BIASES**power, sum(s / (1 + s * t) for t in lags)).ravel() for power, lags in choices])
+
+    def squares_left(rows: list[int]) -> float:
+        return sum(np.square(np.abs(_least_squares(terms[rows] / goals[k], missing[k])[1])).sum() for k in measured)
+
+    chosen: list[int] = []
+    weights, worst = np.zeros((len(T), 0)), np.abs(missing[measured]).max()
+    while worst > AIM and len(chosen) < MOST_CORRECTIONS:
+        chosen.append(min(set(range(len(terms))) - set(chosen), key=lambda row: squares_left([*chosen, row])))
+        fits = [_least_worst(terms[chosen] / goal, each) for goal, each in zip(goals, missing, strict=True)]
+        weights, left = map(np.array, zip(*fits, strict=True))
+        worst = np.abs(left[measured]).max()
+    found = zip((choices[row] for row in chosen), weights.T, strict=True)
+    return tuple(Correction(power, time, each) for (power, lags), each in found for time in lags), float(worst)
+
+
+def _spaced(low: float, high: float, per_decade: float) -> np.ndarray:
+    return np.geomspace(low, high, 1 + round(per_decade * np.log10(high / low)))
+
+
+def _stiffness(backbone: Backbone, k: int, s: np.ndarray) -> np.ndarray:
+    """The backbone's complex dH/dB at the k-th temperature, as (biases, frequencies)."""
+    B, nudge = BIASES[:, None], 1e-7
     warp_slope = (backbone.warp(B + nudge) - backbone.warp(B)) / nudge
-    stop_slopes = [warp_slope * (backbone.warp(B) > stop.slack) if stop.warped else 1.0 for stop in backbone.stops]
-    weights, misses = [], []
-    for k, goal in enumerate(goals.reshape(len(T), len(B), -1)):
-        ours = (backbone.curve(B + nudge, k) - backbone.curve(B, k)) / nudge + backbone.viscosity[k] * s
-        ours += sum(stop.weights[k] * slope for stop, slope in zip(backbone.stops, stop_slopes, strict=True))
-        ours += sum(lag.weights[k] * s / (1 + s * lag.time) for lag in backbone.lags)
-        shares, left = (terms / goal).reshape(len(terms), -1), (1 - ours / goal).ravel()
-        found = _closest(shares, left)
-        weights.append(found.reshape(POWERS, -1))
-        misses.append(np.abs(found @ shares - left).max())
-    return np.array(weights), np.array(misses)
+    stiffness = (backbone.curve(B + nudge, k) - backbone.curve(B, k)) / nudge + backbone.viscosity[k] * s
+    for stop in backbone.stops:
+        stiffness += stop.weights[k] * (warp_slope * (backbone.warp(B) > stop.slack) if stop.warped else 1.0)
+    return stiffness + sum(lag.weights[k] * s / (1 + s * lag.time) for lag in backbone.lags)
 
 
-def _closest(shares: np.ndarray, goal: np.ndarray) -> np.ndarray:
-    """The real weights of the rows that leave about the smallest worst error, by Lawson's reweighting."""
-    scale, emphasis = np.abs(shares).max(1), np.ones(len(goal))
+def _least_squares(rows: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The real weights of the complex rows, and the errors that they leave."""
+    scale = np.abs(rows).max(1)
+    columns = rows.T / scale
+    weights = np.linalg.lstsq(np.r_[columns.real, columns.imag], np.r_[goal.real, goal.imag], rcond=1e-5)[0] / scale
+    return weights, weights @ rows - goal
+
+
+def _least_worst(rows: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for about the smallest worst error, by Lawson's reweighting."""
+    emphasis = np.ones(len(goal))
     for _ in range(8):
-        rows, wanted = (shares * emphasis).T / scale, goal * emphasis
-        found = np.linalg.lstsq(np.r_[rows.real, rows.imag], np.r_[wanted.real, wanted.imag], rcond=1e-5)[0] / scale
-        emphasis *= np.sqrt(np.abs(found @ shares - goal) + 0.01)
+        weights = _least_squares(rows * emphasis, goal * emphasis)[0]
+        errors = weights @ rows - goal
+        emphasis *= np.sqrt(np.abs(errors) + 0.005)
         emphasis /= emphasis.max()
-    return found
+    return weights, errors

@@ -13,14 +13,14 @@ from hystfmu.modelfile import ModelFile
 from hystfmu.spec import MU0, TEMPERATURE, CellSpec
 
 EDGE_STEPS, PAUSE_STEPS = 28, 4
-SETTLING_PERIODS = 12
+PAST_PERIODS = 13
 
 
 @dataclass(frozen=True)
 class Waveforms:
     """One period of each, as (waveforms, steps): B at the end of each step, and the step's length.
 
-    The periods before it began at the same B, and swung `past` times as far.
+    The periods before it began at the same B, and swung `past` times as far. That has a column for each of them.
     """
 
     B: np.ndarray
@@ -45,7 +45,9 @@ class Waveforms:
             (1 - rising) * (1 - pause) * np.diff(way),
             pause * rest / PAUSE_STEPS,
         ]
-        return cls(bias + amplitude * np.hstack([edge, -edge, -rest]), np.hstack(shares) / f, np.ones((len(f), 1)))
+        return cls(
+            bias + amplitude * np.hstack([edge, -edge, -rest]), np.hstack(shares) / f, np.ones((len(f), PAST_PERIODS))
+        )
 
     def __add__(self, other: "Waveforms") -> "Waveforms":
         return Waveforms(*map(np.vstack, zip(astuple(self), astuple(other), strict=True)))
@@ -68,10 +70,10 @@ class Waveforms:
         """From the demagnetised state slowly to the bias, and then through some periods in few steps."""
         ends = np.r_[np.arange(7, 2 * EDGE_STEPS + 1, 7), 2 * EDGE_STEPS + PAUSE_STEPS] - 1
         coarse = np.diff(self.dt.cumsum(1)[:, ends], prepend=0)
-        before = self.B[:, -1:] + self.past * (self.B - self.B[:, -1:])
-        bias = (before.max(1, keepdims=True) + before.min(1, keepdims=True)) / 2
-        B = [bias, self.B[:, -1:], *[before[:, ends]] * SETTLING_PERIODS, before]
-        dt = [np.full((len(self), 2), slow), *[coarse] * SETTLING_PERIODS, self.dt]
+        *earlier, last = self.B[:, -1:] + self.past.T[..., None] * (self.B - self.B[:, -1:])
+        bias = (earlier[0].max(1, keepdims=True) + earlier[0].min(1, keepdims=True)) / 2
+        B = [bias, self.B[:, -1:], *(each[:, ends] for each in earlier), last]
+        dt = [np.full((len(self), 2), slow), *[coarse] * len(earlier), self.dt]
         return replace(self, B=np.hstack(B), dt=np.hstack(dt))
 
     def halved(self) -> "Waveforms":
@@ -92,8 +94,8 @@ def inside_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
 
 
 def beyond_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
-    """Trapezoids; slow, small, fast and saturating cycles; resets; a quarter of those after another past; and first
-    cycles."""
+    """Trapezoids; slow, small, fast and saturating cycles; resets; a quarter of those after another past; and the
+    first few cycles from rest."""
     peak, random = spec.drive.nominal, np.random.default_rng(seed)
     driven = _spread(spec, count, random, (0.7 * peak, 3 * peak), (0.3, 5.0), pauses=0.0, highest=3.0)
     cycles = (
@@ -105,8 +107,13 @@ def beyond_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
         + resets(spec, 2 * count, random)
     )
     past = random.choice([0, 0.5, 1.5, *[1] * 9], (len(cycles), 1))
-    first = _spread(spec, 2 * count, random, (0.01 * peak, peak), (0.3, 6.0), pauses=0.0)
-    return replace(cycles, past=past) + replace(first, B=first.B - first.B[:, -1:], past=0 * first.past)
+    small = _spread(spec, 3 * count, random, (0.01 * peak, peak), (0.3, 6.0), pauses=0.0)
+    large = _spread(spec, 3 * count, random, (0.5 * peak, 3 * peak), (0.5, 5.0), pauses=0.2, highest=3.0)
+    young = replace(small, B=small.B - small.B[:, -1:]) + _saturating(large, peak, random)
+    # How many periods each has had. The first of them is cut short, as when a source starts at any phase.
+    ages = random.choice([0, 0, 0.03, 0.2, 0.6, 1, 1.5, 2, 3], (len(young), 1))
+    youth = (ages - np.arange(PAST_PERIODS)[::-1]).clip(0, 1)
+    return replace(cycles, past=past * cycles.past) + replace(young, past=youth)
 
 
 def resets(spec: CellSpec, count: int, random: np.random.Generator) -> Waveforms:
@@ -123,7 +130,7 @@ def resets(spec: CellSpec, count: int, random: np.random.Generator) -> Waveforms
 
 def _saturating(waveforms: Waveforms, peak: float, random: np.random.Generator) -> Waveforms:
     """In a circuit, B slows down as the core saturates."""
-    limits = peak * random.uniform(0.9, 1.7, (len(waveforms), 1))
+    limits = peak * random.uniform(0.9, 2.4, (len(waveforms), 1))
     return replace(waveforms, B=waveforms.B / (1 + (waveforms.B / limits) ** 6) ** (1 / 6))
 
 

@@ -41,9 +41,12 @@ def wire(
         B = fluxes[k] / values["area"][k]
         sheet.signal(f"B{number}", B)
         if law := laws.get(k):
-            sheet.signal(f"swing_{number}", (B - law.B.start) / law.B.scale)
-            sheet.signal(f"speed_{number}", rates[k] / values["area"][k] / law.rate.scale)
-            pins = " ".join(each + number for each in ("swing_", "speed_", "H", "power_", "w_loss", "out_of_range"))
+            inputs = (
+                sheet.shared(f"swing_{number}", (B - law.B.start) / law.B.scale),
+                sheet.shared(f"speed_{number}", rates[k] / values["area"][k] / law.rate.scale),
+            )
+            outputs = (each + number for each in ("H", "power_", "w_loss", "out_of_range"))
+            pins = " ".join([*map(sheet.node_name, inputs), *outputs])
             sheet.lines.append(f"Xlaw{number} {pins} {law.name} T_degC={{T_degC}} t_lag={{t_lag}}")
         else:
             sheet.signal(f"H{number}", drops[k] / values["length"][k])
@@ -74,12 +77,16 @@ def _windings(
     currents = [sheet.voltage(f"i{k}") for k in numbers]
     B = LEAKAGE_SCALE * min((law.model.spec.ranges.get("B", (0.0, 1.0))[1] for law in laws.values()), default=1.0)
     typical = circuit.linkages([B * area for area in circuit.values["area"]], [0.0] * len(numbers))
-    psi_rates = circuit.linkages(
-        flux_rates, [sheet.rate(f"i{k}", psi) for k, psi in zip(numbers, typical, strict=True)]
-    )
+    current_rates = [current_rate(sheet, k, psi) for k, psi in zip(numbers, typical, strict=True)]
+    psi_rates = circuit.linkages(flux_rates, current_rates)
     for k, i, v in zip(numbers, currents, circuit.voltages(currents, psi_rates), strict=True):
         add_winding(sheet, k, i, v)
     return currents
+
+
+def current_rate(sheet: Sheet, number: str, typical_linkage: Symbol) -> Symbol:
+    """di/dt, as the winding's leakage sees it."""
+    return sheet.rate(f"i{number}", typical_linkage, sheet.parameter("t_leakage"))
 
 
 def add_winding(sheet: Sheet, number: str, i: Symbol, v: Symbol) -> None:
@@ -89,6 +96,6 @@ def add_winding(sheet: Sheet, number: str, i: Symbol, v: Symbol) -> None:
 
 def _units(network: Network, laws: Mapping[int, Law]) -> tuple[float, float]:
     """The B and the rate that 1 V stands for in a loop."""
-    return min((law.B.scale for law in laws.values()), default=1.0), max(
-        (law.rate.scale for law in laws.values()), default=1.0
-    )
+    B_unit = min((law.B.scale for law in laws.values()), default=1.0)
+    rate_unit = max((law.rate.scale for law in laws.values()), default=1.0)
+    return B_unit, rate_unit

@@ -28,6 +28,7 @@ class Symbol:
     __neg__, __abs__, log, sqrt = _operator("Neg"), _operator("Abs"), _operator("Log"), _operator("Sqrt")
     safe_exp, safe_log, sin = _operator("SafeExp"), _operator("SafeLog"), _operator("Sin")
     at_least, at_most, ramp, sign = _operator("Max"), _operator("Min"), _operator("Ramp"), _operator("Sign")
+    exceeds = _operator("Less", swapped=True)
 
     def __str__(self) -> str:
         return self.language.text(self.scalar)
