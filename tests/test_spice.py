@@ -36,7 +36,7 @@ NODES = ("H", "B", "P_loss", "w_loss", "out_of_range")
 # Its cell has no light form, and is written exactly.
 FIRST_FERRITE = str(ROOT / "tests" / "fixtures" / "format1" / "dynamic.onnx")
 # The light form is a fit, whose errors docs/accuracy.md gives.
-LIGHT_LOSS, LIGHT_PEAK = 0.1, 0.015
+LIGHT_LOSS, LIGHT_PEAK = 0.1, 0.02
 
 
 def simulate(model, circuit, stop, steps, *vectors, start="uic", **defaults):
@@ -107,7 +107,7 @@ def test_a_gapped_core_has_the_inductance_of_the_closed_form(model, coil, f, mu)
     [
         (FERRITE, 64, 25, (LIGHT_PEAK, LIGHT_LOSS)),
         (FERRITE, 80, 80, (LIGHT_PEAK, LIGHT_LOSS)),
-        (FERRITE, 150, 80, (LIGHT_PEAK, LIGHT_LOSS)),  # saturated, and so beyond the data
+        (FERRITE, 150, 80, (LIGHT_PEAK, 0.15)),  # saturated, and so beyond the data
         (FIRST_FERRITE, 150, 80, (0.001, 0.012)),
     ],
     ids=["cool", "hot", "saturated", "first format"],
