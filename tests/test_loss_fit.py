@@ -8,7 +8,7 @@ import pytest
 import torch
 from test_loss import p95, sine, triangle
 
-from hystfmu import InputError, core_loss
+from hystfmu import InputError, core_loss, training
 from hystfmu.training import read, rebuild
 from hystfmu.training.data import Measurements, Periods
 from hystfmu.training.families.loss import FAMILY
@@ -71,6 +71,13 @@ def test_datasheet_points_borrow_the_rest_from_the_ferrites():
     other = 0.1 * triangle(0.2)
     assert predict(fitted.model, other, 2e5, 50) == pytest.approx(1.3 * core_loss("3C94", other, 2e5, 50), rel=0.25)
     assert predict(fitted.model, -other, 2e5, 50) == pytest.approx(predict(fitted.model, other, 2e5, 50), rel=1e-5)
+
+
+def test_a_predictor_of_four_points_meets_its_cell_and_keeps_the_rules(tmp_path):
+    B, f, T_degC = np.array([[0.2], [0.2], [0.1], [0.2]]) * sine(), [25e3, 1e5, 3e5, 1e5], [100, 100, 100, 25]
+    data = Measurements(periods=(table(B, f, T_degC, [6e4, 3.8e5, 4e5, 6.2e5]),))
+    rules = training.fit("loss", data, output=tmp_path / "four.onnx", effort=0.2, holdout=0).rules
+    assert [rule.number for rule in rules if rule.passed] == [8, 9, 10]
 
 
 def test_a_powders_losses_alone_borrow_nothing_from_the_ferrites():

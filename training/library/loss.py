@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from hystfmu.modelfile import read_model, write_card
 from hystfmu.spec import TEMPERATURE
 from hystfmu.training.data import Periods
 from hystfmu.training.evaluation import predict_loss
-from hystfmu.training.families.dynamic import DynamicCell
 from hystfmu.training.families.loss import pretraining
 from hystfmu.training.families.loss.fitting import permeability_at_room
+from hystfmu.training.families.loss.guidance import Guidance, GuideRows
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.families.loss.rows import few_temperatures, gather, ranges_of
 from hystfmu.training.families.loss.shapes import idealised
@@ -22,17 +21,9 @@ from hystfmu.training.family import FitOptions
 from hystfmu.training.library import figures, labels
 from hystfmu.training.library.dynamic import loss_errors, maker_note
 from hystfmu.training.library.ferrites import Ferrite
-from hystfmu.training.registry import rebuild
 
 # So many designs run at this temperature in °C that a predictor answers up to it, by a trend from its slower cell.
 HOTTEST = 100.0
-
-
-class Labelled(NamedTuple):
-    """A cell's tables for its predictor: losses all over the domain, and the least that it may give at its slow end."""
-
-    everywhere: list[Periods]
-    floors: list[Periods]
 
 
 def _training_rows(ferrite: Ferrite) -> list[Periods]:
@@ -52,26 +43,22 @@ def predictor(shared: LossModel, index: int, ferrite: Ferrite) -> LossModel:
     return model
 
 
-def labelled_rows(ferrite: Ferrite, cell: DynamicCell) -> Labelled:
-    domain = ranges_of(_training_rows(ferrite))
-    everywhere = [labels.over_domain(cell, domain, is_biased) for is_biased in (False, True)]
-    return Labelled(everywhere, [labels.slow_floors(cell, domain)])
+def guide_rows(ferrite: Ferrite, cell_path: Path) -> GuideRows:
+    return GuideRows.of(read_model(cell_path), ranges_of(_training_rows(ferrite)), labels.LOOPS, with_bias=True)
 
 
 def aligned(
-    shared: LossModel, materials: Sequence[Ferrite], labelled: Sequence[Labelled], options: FitOptions
+    shared: LossModel, materials: Sequence[Ferrite], guides: Sequence[GuideRows], options: FitOptions
 ) -> LossModel:
     rows = gather([_training_rows(each) for each in materials], seed=0)
-    everywhere, floors = (gather(tables, seed=0) for tables in zip(*labelled, strict=True))
-    pretraining.align(shared, rows, everywhere, floors, options)
+    pretraining.align(shared, rows, Guidance.of(guides), options)
     return shared
 
 
 def write(shared: LossModel, index: int, ferrite: Ferrite, cell_path: Path, path: Path) -> None:
-    model, cell, file = predictor(shared, index, ferrite).compact(), rebuild(cell_path), read_model(cell_path)
-    assert isinstance(cell, DynamicCell)
+    model, file = predictor(shared, index, ferrite).compact(), read_model(cell_path)
     model.domain[TEMPERATURE.name] = (model.domain[TEMPERATURE.name][0], HOTTEST)
-    model.warming = labels.warming(cell, model, ferrite.part(is_test=False).plain, HOTTEST)
+    model.warming = labels.warming(file, model, ferrite.part(is_test=False).plain, HOTTEST)
     model.rest_on(file.spec)
     export_onnx(model, path, companion=file)
     plain, errors = ferrite.part(is_test=True).plain, loss_errors(path, ferrite)

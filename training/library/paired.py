@@ -30,10 +30,10 @@ def build(data: Path, out: Path, executor: Executor, effort: float = 1.0) -> Non
         executor.submit(dynamic.train_ferrite, each, start.result(), predictor, options(each.name))
         for each, predictor in zip(materials, predictors, strict=True)
     ]
-    cells = [each.result() for each in fits]
-    labelled = list(executor.map(loss.labelled_rows, materials, cells))
-    aligned = executor.submit(loss.aligned, networks.result(), materials, labelled, options("loss"))
-    list(executor.map(dynamic.write_ferrite, cells, materials, [path("dynamic", each.name) for each in materials]))
+    cells = [path("dynamic", each.name) for each in materials]
+    list(executor.map(dynamic.write_ferrite, [each.result() for each in fits], materials, cells))
+    guides = list(executor.map(loss.guide_rows, materials, cells))
+    aligned = executor.submit(loss.aligned, networks.result(), materials, guides, options("loss"))
     for n, each in enumerate(materials):
         paths = (path(family, each.name) for family in ("dynamic", "loss"))
         writing.append(executor.submit(loss.write, aligned.result(), n, each, *paths))

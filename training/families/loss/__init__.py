@@ -17,7 +17,8 @@ alone answers from twice beyond the measured frequency, 1.35 times beyond the am
 about 8 A/m beyond the bias, and for minor loops of 12% of the path or a duty of 7%.
 
 Training also shows each recorded waveform redrawn with straight lines. Without that, a network reads the loss from
-the test rig's droop, and errs several times more on a simulator's waveforms.
+the test rig's droop, and errs several times more on a simulator's waveforms. Where no row is near, the cell guides the
+networks (`guidance`).
 """
 
 from hystfmu.training.families.loss.fitting import PRIOR, fit

@@ -15,6 +15,8 @@ FREQUENCY, PEAK, TEMPERATURE = 0, 1, 2
 # log mean |dB/dt|^1.5 and log mean |dB/dt|², each less what a constant |dB/dt| would give.
 RATES, MEAN_SQUARE_RATE = slice(3, 5), 4
 SHAPE = slice(3, 27)
+# The peak of B over its RMS.
+FORM = 5
 # The first columns do not change if time runs backwards. The others show droop and lag, which only records have.
 TIMELESS = 20
 INPUTS = 27

@@ -2,20 +2,25 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hystfmu.errors import InputError
+from hystfmu.export import export_onnx
 from hystfmu.export.cell import Model
-from hystfmu.spec import MU0, TEMPERATURE
+from hystfmu.modelfile import read_model
+from hystfmu.spec import MU0, TEMPERATURE, Ranges
 from hystfmu.training.classes import MNZN
 from hystfmu.training.classification import classify
 from hystfmu.training.data import Datasheet, Measurements, Periods
 from hystfmu.training.families.dynamic import fitting as dynamic
 from hystfmu.training.families.loss import features as columns
 from hystfmu.training.families.loss.gaussian_process import GaussianProcess
+from hystfmu.training.families.loss.guidance import Guidance, GuideRows
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.families.loss.objective import PredictorObjective
 from hystfmu.training.families.loss.pretraining import (
@@ -42,6 +47,7 @@ LEAST_FREQUENCY, MOST_FLUX = 5e3, 0.55
 # Up to this many rows a Gaussian process stands between them and the network.
 FEW = 1000
 STEPS, RATE = 2000, 0.006
+GUIDING_LOOPS = 1000
 PRIOR = Setting(
     "prior",
     "ferrite adapts the shipped ferrites' networks, none starts afresh, and auto judges by the class",
@@ -54,7 +60,10 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
     sets = _loss_rows(data)
     rows = gather([sets], options.seed).to(options.device)
     prior = PRIOR.read(options.settings)
-    start = options.start
+    start, cell, domain = options.start, _companion(data, options), ranges_of(sets)
+    for name, (low, high) in start.domain.items() if isinstance(start, LossModel) else ():
+        domain[name] = (min(low, domain[name][0]), max(high, domain[name][1]))
+    guidance = _guidance(cell, domain, options.device)
     if start is None and prior != "none":
         shared = rebuild(SHARED)
         assert isinstance(shared, LossModel)
@@ -62,20 +71,17 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
         is_like &= classify(data)[0] == MNZN
         start = nearest if is_like or prior == "ferrite" else None
     if start is None:
-        model = _from_nothing(rows, options)
+        model = _from_nothing(rows, options, guidance)
         notes = ["Fitted without the ferrites' prior. Other waveforms than those given follow from loss separation."]
     else:
         assert isinstance(start, LossModel)
-        model = adapt(start, rows, options, own=options.start is not None)
+        model = adapt(start, rows, options, options.start is not None, guidance)
         origin = "the given model" if options.start else "the shipped ferrites (the setting prior=none avoids this)"
         notes = [f"Adapted from {origin}. What the rows do not cover rests on that."]
-    known = [options.start.domain] if isinstance(options.start, LossModel) else []
     model.domain, own = ranges_of(sets), few_temperatures(sets)
-    model.temperatures = sorted({*own, *(model.temperatures if known else ())}) if own else []
+    model.temperatures = sorted({*own, *(model.temperatures if options.start else ())}) if own else []
     notes += _gaps(sets, model)
-    for name, (low, high) in (item for domain in known for item in domain.items()):
-        model.domain[name] = (min(low, model.domain[name][0]), max(high, model.domain[name][1]))
-    cell = _companion(data, options)
+    model.domain = domain
     model.rest_on(cell.spec)
     notes.append("Beyond these rows, and for minor loops, a dynamic cell that was fitted to the same data answers.")
     return Fitted(model.cpu().compact(), tuple(notes), cell)
@@ -84,6 +90,12 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
 def _companion(data: Measurements, options: FitOptions) -> Model:
     earlier = options.start.companion if isinstance(options.start, LossModel) else None
     return dynamic.fit(data, replace(options, start=rebuild(earlier) if earlier else None, settings={})).model
+
+
+def _guidance(cell: Model, domain: Ranges, device: str) -> Guidance:
+    with TemporaryDirectory() as folder:
+        file = read_model(export_onnx(cell, Path(folder) / "cell.onnx"))
+    return Guidance.of([GuideRows.of(file, domain, GUIDING_LOOPS, with_bias=False)]).to(device)
 
 
 def as_new_ferrite(shared: LossModel, rows: SummarisedRows, permeability: float) -> tuple[LossModel, bool]:
@@ -102,7 +114,9 @@ def as_new_ferrite(shared: LossModel, rows: SummarisedRows, permeability: float)
     )
 
 
-def adapt(start: LossModel, rows: SummarisedRows, options: FitOptions, own: bool = False) -> LossModel:
+def adapt(
+    start: LossModel, rows: SummarisedRows, options: FitOptions, own: bool = False, guidance: Guidance | None = None
+) -> LossModel:
     """Train all weights on the rows. `own` says that `start` is of this material already."""
     model = deepcopy(start).to(rows.summary.device)
     if model.warming and rows.summary[:, columns.TEMPERATURE].max() > model.warming[0]:
@@ -115,14 +129,16 @@ def adapt(start: LossModel, rows: SummarisedRows, options: FitOptions, own: bool
     weights = [*model.network.parameters(), model.traits, model.separation, model.level]
     weights += model.bias_network.parameters() if biased else []
     steps = round(STEPS * np.clip(len(rows) / FEW, 1, 9) ** 0.5)
+    guidance = guidance and guidance.beyond(rows)
     if len(rows) <= FEW:
         rows = GaussianProcess(model, rows, own, options.effort).labelled_rows(rows, options.seed)
     extend_bias_reach(model, rows)
-    PredictorObjective(model, rows, biased).minimise("network", weights, steps, RATE, options)
+    objective = PredictorObjective(model, rows, biased, guidance=guidance)
+    objective.minimise("network", weights, steps, RATE, options)
     return model
 
 
-def _from_nothing(rows: SummarisedRows, options: FitOptions) -> LossModel:
+def _from_nothing(rows: SummarisedRows, options: FitOptions, guidance: Guidance) -> LossModel:
     H_scale = rows.summary[:, columns.BIAS].abs().max().item() or 1.0
     model = untrained(rows, [H_scale], options.seed, widths=(32, 16))
     model.polarity.zero_()
@@ -137,7 +153,7 @@ def _from_nothing(rows: SummarisedRows, options: FitOptions) -> LossModel:
     if objective.biased:
         trend.append(model.bias_trend)
     objective.minimise("separation", trend, TREND_STEPS, TREND_RATE, options, prior)
-    return adapt(model, rows, options, own=True)
+    return adapt(model, rows, options, own=True, guidance=guidance)
 
 
 def _loss_rows(data: Measurements) -> list[Periods]:

@@ -50,16 +50,13 @@ class GaussianProcess:
         near, place = rows[picks[0]], rows.summary[picks[1]]
         low, high = model.low[:3], model.high[:3]
         jitter = torch.randn(LABELLED_ROWS, 3, generator=random).to(low) * model.scale[:3] * 0.35
-        move = torch.zeros_like(place)
-        move[:, :3] = (place[:, :3] + jitter).clamp(low, high) - near.summary[:, :3]
+        near = near.moved((place[:, :3] + jitter).clamp(low, high) - near.summary[:, :3])
 
         anywhere = place[:ANYWHERE].clone()
         anywhere[:, :3] = low + torch.rand(ANYWHERE, 3, generator=random).to(low) * (high - low)
         standard = summarise_shapes(STANDARD_WAVES).to(low)
         anywhere = reshaped(anywhere, standard[torch.randint(len(standard), (ANYWHERE,), generator=random)])
-        summary, resampled, ideal = (
-            torch.cat([each + move, anywhere]) for each in (near.summary, near.resampled, near.ideal)
-        )
+        summary, resampled, ideal = (torch.cat([each, anywhere]) for each in (near.summary, near.resampled, near.ideal))
         return SummarisedRows(summary, resampled, ideal, self(summary), rows.material.new_zeros(len(summary)))
 
     def _describe(self, summary: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import torch
@@ -139,9 +140,11 @@ class LossModel(Predictor):
         return {"p_loss_avg": loss, "trust": torch.where(moves, self.trust(B, inputs, summary, log_loss), 1.0)}
 
     def warming_terms(self, summary: Tensor) -> Tensor:
+        """All products of two of 1, f, the peak, the mean square rate, and the form, which tells a sine."""
         x = self.inputs(summary)
-        f, peak, rate = (x[:, each] for each in (columns.FREQUENCY, columns.PEAK, columns.MEAN_SQUARE_RATE))
-        return torch.stack([torch.ones_like(f), f, peak, rate, f * f, peak * peak, f * peak], 1)
+        chosen = (columns.FREQUENCY, columns.PEAK, columns.MEAN_SQUARE_RATE, columns.FORM)
+        factors = [torch.ones_like(x[:, 0]), *(x[:, each] for each in chosen)]
+        return torch.stack([a * b for a, b in combinations_with_replacement(factors, 2)], 1)
 
     def _between_temperatures(self, summary: Tensor) -> Tensor:
         """A straight line in log P, since nothing holds a network to the truth between so few temperatures."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hystfmu.training.descent import Group, descend, linear_decay
-from hystfmu.training.families.loss.features import FREQUENCY
+from hystfmu.training.families.loss.guidance import Guidance
 from hystfmu.training.families.loss.model import MARGIN, LossModel
 from hystfmu.training.families.loss.rows import SummarisedRows
 from hystfmu.training.families.loss.shapes import drawn_twice, reshaped, summarise_shapes, unusual_shapes
@@ -27,8 +27,8 @@ SHAPES = 4096
 # The weights of the terms beside the error.
 STEADY, DRAWN, SLOPES, UNUSUAL, TREND = 100.0, 0.1, 0.02, 0.3, 0.01
 LABELLED, LABELLED_BIASED, SLOW_LOSS = 0.03, 0.1, 0.5
-# Networks that many materials share have rows enough to weigh the redrawn ones more.
-DRAWN_SHARED = 0.3
+# Networks that many materials share have rows enough to weigh the redrawn ones more, and the prior on shapes less.
+DRAWN_SHARED, UNUSUAL_SHARED = 0.3, 0.05
 # A label is itself only about this right.
 LABEL_SLACK = 0.05
 # The step in ln f over which the loss of a cycle must not fall.
@@ -38,8 +38,8 @@ FASTER = 0.4
 class PredictorObjective:
     """Scores the model on a random batch. With `biased`, the effect of bias is part of the prediction.
 
-    `steady` weighs the change under resampling. The `labelled` rows are another model's, where few or no rows were
-    measured. They take the place of the prior on unusual shapes. The losses of the `floors` are the least allowed.
+    `steady` weighs the change under resampling. The labels of the `guidance` take the place of the prior on unusual
+    shapes.
     """
 
     def __init__(
@@ -48,11 +48,10 @@ class PredictorObjective:
         rows: SummarisedRows,
         biased: bool = False,
         steady: float = STEADY,
-        labelled: SummarisedRows | None = None,
-        floors: SummarisedRows | None = None,
+        guidance: Guidance | None = None,
     ) -> None:
         self.model, self.rows, self.biased, self.steady, self.error = model, rows, biased, steady, 0.0
-        self.labelled, self.floors = labelled, floors
+        self.guidance, self.labelled = guidance, guidance.labelled if guidance else None
         counts = torch.bincount(rows.material)[rows.material].double()
         self.chances = (counts ** (BIASED_BALANCE if biased else BALANCE)).cumsum(0).cpu()
         unusual = unusual_shapes(SHAPES, 0)
@@ -62,7 +61,7 @@ class PredictorObjective:
         self.shapes = torch.stack([*drawn_twice(SHAPES, 0), unusual, plain]).to(rows.summary)
 
     def __call__(self, random: torch.Generator) -> Tensor:
-        model = self.model
+        model, is_shared = self.model, len(self.model.traits) > 1
         draws = torch.rand(BATCH, generator=random, dtype=torch.float64) * self.chances[-1]
         batch = self.rows[torch.searchsorted(self.chances, draws)]
         probes, moved, steps = self._probes(batch.summary[:PROBES], random)
@@ -86,7 +85,7 @@ class PredictorObjective:
             unmeasured = weight * ((last[0] - labelled.log_loss).abs() - LABEL_SLACK).relu().mean()
         else:
             *_, of_unusual, of_plain = network.split(sizes)
-            unmeasured = UNUSUAL * (of_unusual - of_plain.detach()).square().mean()
+            unmeasured = (UNUSUAL_SHARED if is_shared else UNUSUAL) * (of_unusual - of_plain.detach()).square().mean()
 
         error = misfit(measured, batch.log_loss)
         self.error += 0.02 * (error.item() - self.error) if self.error else error.item()
@@ -98,7 +97,7 @@ class PredictorObjective:
         return (
             error
             + self.steady * steady
-            + (DRAWN_SHARED if len(model.traits) > 1 else DRAWN) * misfit(ideal, batch.log_loss[:IDEAL])
+            + (DRAWN_SHARED if is_shared else DRAWN) * misfit(ideal, batch.log_loss[:IDEAL])
             + SLOPES * (exponent - exponent.clamp(low, high).detach()).abs().mean()
             + unmeasured
             + TREND * (trend[:BATCH] - batch.log_loss).square().mean()
@@ -106,16 +105,17 @@ class PredictorObjective:
         )
 
     def _slow_loss_lost(self, random: torch.Generator) -> Tensor | float:
-        """How far the loss lies below the floors, and how far that of a labelled cycle falls when it is faster."""
-        if self.floors is None or self.labelled is None:
+        """How far the loss lies past the floors and ceilings, and how far that of a labelled cycle falls if faster."""
+        if not (self.guidance and all(self.guidance)):
             return 0.0
-        floors, free = (_some(rows, random) for rows in (self.floors, self.labelled))
-        faster = free.summary + FASTER * torch.eye(free.summary.shape[1]).to(free.summary)[FREQUENCY]
-        summary = torch.cat([floors.summary, free.summary, faster])
-        material = torch.cat([floors.material, free.material, free.material])
-        log_loss = self.model.trend(summary, material) + self.model.correction(summary, material)
-        at_floors, at_free, at_faster = log_loss.chunk(3)
-        return (floors.log_loss - at_floors).relu().mean() + (at_free + FASTER - at_faster).relu().mean()
+        free, floors, ceilings = (_some(rows, random) for rows in self.guidance)
+        every = SummarisedRows.join([free, free.moved(free.summary.new_tensor([[FASTER]])), floors, ceilings])
+        log_loss = self.model.trend(every.summary, every.material) + self.model.correction(
+            every.summary, every.material
+        )
+        at_free, at_faster, at_floors, at_ceilings = log_loss.chunk(4)
+        beyond = (floors.log_loss - at_floors).relu() + (at_ceilings - ceilings.log_loss).relu()
+        return (beyond + (at_free + FASTER - at_faster).relu()).mean()
 
     def minimise(
         self,

@@ -1,23 +1,24 @@
 """Train the shared networks on many materials at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from hystfmu.spec import MU0
 from hystfmu.training.families.loss import features as columns
+from hystfmu.training.families.loss.guidance import Guidance
 from hystfmu.training.families.loss.model import LossModel
+from hystfmu.training.families.loss.neighbours import with_neighbours
 from hystfmu.training.families.loss.objective import STEADY, PredictorObjective
 from hystfmu.training.families.loss.rows import SummarisedRows
 from hystfmu.training.family import FitOptions
 
-STEPS, BIAS_STEPS, RATE = 50_000, 10_000, 0.012
-ALIGNING_STEPS, ALIGNING_RATE = 5_000, 0.003
-# A measured row speaks for its neighbours up to these distances: in ln f, ln B, K and the two measures of its rates.
-NEIGHBOURHOOD = (0.2, 0.2, 15.0, 0.04, 0.1)
+TEACHERS, TEACHER_STEPS, STEPS, BIAS_STEPS, RATE = 4, 18_000, 14_000, 10_000, 0.012
+ALIGNING_STEPS, ALIGNING_RATE, BIASED_ALIGNING_STEPS = 40_000, 0.005, 7_000
+# Model-labelled rows for each material. A set of fewer rows than the second figure needs them to the end.
+NEIGHBOURS, SMALL_SET = 8000, 2000
 # A ferrite's bias counts as 1 where its initial permeability would turn it into this flux density.
 BIAS_FLUX = 0.1
 # Ferrites of a higher permeability than this are no more sensitive to bias.
@@ -60,10 +61,18 @@ def extend_bias_reach(model: LossModel, rows: SummarisedRows) -> None:
 
 
 def pretrain(rows: SummarisedRows, mu_initial: Sequence[float], options: FitOptions) -> LossModel:
-    """First without bias. Then the effect of bias, which leaves all that as it is."""
-    model = untrained(rows, [bias_scale(each) for each in mu_initial], options.seed)
-    plain, biased = _by_bias(rows)
-    PredictorObjective(model, plain).minimise("loss", _without_bias(model), STEPS, RATE, options)
+    """First without bias. Then the effect of bias, which leaves all that as it is.
+
+    Where rows are few, each network guesses in its own way. So several are trained, and one learns their mean.
+    """
+    (plain, biased), teachers = _by_bias(rows), []
+    for number in range(TEACHERS):
+        own = replace(options, seed=options.seed + number)
+        teachers.append(model := untrained(rows, [bias_scale(each) for each in mu_initial], own.seed))
+        objective = PredictorObjective(model, plain, steady=STEADY / 3)
+        objective.minimise(f"teacher {number + 1}", _without_bias(model), TEACHER_STEPS, RATE, own)
+    objective = PredictorObjective(model, with_neighbours(plain, teachers, NEIGHBOURS, options.seed))
+    objective.minimise("loss", _without_bias(model), STEPS, RATE / 2, options)
     if len(biased):
         trend = PredictorObjective(model, biased, biased=True)
         trend.minimise("bias trend", [model.bias_trend], TREND_STEPS, TREND_RATE, options)
@@ -74,15 +83,16 @@ def pretrain(rows: SummarisedRows, mu_initial: Sequence[float], options: FitOpti
     return model
 
 
-def align(
-    model: LossModel, rows: SummarisedRows, labelled: SummarisedRows, floors: SummarisedRows, options: FitOptions
-) -> None:
-    """Train both networks on, and bring them to the `labelled` rows wherever the measured leave them free."""
-    (plain, biased), (plain_labelled, biased_labelled) = _by_bias(rows), _by_bias(labelled)
-    objective = PredictorObjective(model, plain, labelled=_unmeasured(plain_labelled, plain), floors=floors)
-    objective.minimise("alignment", _without_bias(model), 2 * ALIGNING_STEPS, ALIGNING_RATE, options)
-    objective = PredictorObjective(model, biased, True, 6 * STEADY, biased_labelled)
-    objective.minimise("alignment under bias", _under_bias(model), ALIGNING_STEPS, ALIGNING_RATE, options)
+def align(model: LossModel, rows: SummarisedRows, guidance: Guidance, options: FitOptions) -> None:
+    """Train both networks on, and bring them to the cells' labels wherever the measured rows leave them free."""
+    plain, biased = _by_bias(rows)
+    is_small = torch.bincount(plain.material)[plain.material] < SMALL_SET
+    filled = with_neighbours(plain[is_small], [model], NEIGHBOURS // 2, options.seed + 1)
+    held = SummarisedRows.join([plain[~is_small], filled])
+    objective = PredictorObjective(model, held, guidance=guidance.beyond(plain))
+    objective.minimise("alignment", _without_bias(model), ALIGNING_STEPS, ALIGNING_RATE, options)
+    objective = PredictorObjective(model, biased, True, 6 * STEADY, guidance.under_bias())
+    objective.minimise("alignment under bias", _under_bias(model), BIASED_ALIGNING_STEPS, ALIGNING_RATE, options)
 
 
 def _by_bias(rows: SummarisedRows) -> tuple[SummarisedRows, SummarisedRows]:
@@ -97,14 +107,3 @@ def _without_bias(model: LossModel) -> list[Tensor]:
 
 def _under_bias(model: LossModel) -> list[Tensor]:
     return [*model.bias_network.parameters(), model.bias_traits]
-
-
-def _unmeasured(labelled: SummarisedRows, rows: SummarisedRows) -> SummarisedRows:
-    """The labelled rows that have no measured row of their material nearby."""
-
-    def places(some: SummarisedRows) -> Tensor:
-        scaled = some.summary[:, : len(NEIGHBOURHOOD)] / some.summary.new_tensor(NEIGHBOURHOOD)
-        return torch.column_stack([scaled, 2 * some.material]).cpu()
-
-    distances, _ = KDTree(places(rows)).query(places(labelled), p=np.inf)
-    return labelled[torch.tensor(distances > 1)]

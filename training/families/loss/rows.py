@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hystfmu.floats import Array
 from hystfmu.loss.periods import resample
 from hystfmu.spec import TEMPERATURE, Ranges
-from hystfmu.training.data import Array, Periods
+from hystfmu.training.data import Periods
 from hystfmu.training.families.loss.features import BIAS, SAMPLES, Features, edge
 from hystfmu.training.families.loss.shapes import idealised, on_random_grid
 
@@ -28,6 +29,15 @@ class SummarisedRows:
     ideal: Tensor
     log_loss: Tensor
     material: Tensor
+
+    @classmethod
+    def join(cls, parts: Sequence["SummarisedRows"]) -> "SummarisedRows":
+        return cls(*(torch.cat([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+
+    def moved(self, by: Tensor) -> "SummarisedRows":
+        """With `by` added to ln f, ln B and the temperature. The losses are left for a model to replace."""
+        move = torch.nn.functional.pad(by, (0, self.summary.shape[1] - by.shape[1]))
+        return replace(self, summary=self.summary + move, resampled=self.resampled + move, ideal=self.ideal + move)
 
     def __len__(self) -> int:
         return len(self.log_loss)
