@@ -21,26 +21,9 @@ from hystfmu.training.library.ferrites import Ferrite, ferrites
 from hystfmu.training.readers import read
 from hystfmu.training.readers.losses import ideal_flux
 
-# A row counts as a sine if its fundamental holds this share of the energy of dB/dt.
-SINE = 0.99
-PERIODS, RANDOM_PERIODS = 16, 1000
+RANDOM_PERIODS = 1000
 COLUMNS = ["loss", "its floor", "with bias", "its floor", "biased sines", "its floor"]
 COLUMNS += ["peak H", "H on sines", "remanence", "coercivity", "against `loss`"]
-
-
-def sine_field_error(model: str, path: Path) -> float:
-    """The mean of RMS(error)/RMS(H) over the test rows that are sines, with the model's H band-limited as theirs is."""
-    with np.load(path) as file:
-        B, H, f, T, is_test = (file[name] for name in ("B", "H", "f", "T_degC", "is_test"))
-    power = np.abs(np.fft.rfft(B) * np.arange(B.shape[1] // 2 + 1)) ** 2
-    keep = is_test & (power[:, 1] > SINE * power.sum(axis=1))
-    fine = resample(B[keep].astype(float), 240)
-    drive = np.tile(fine, PERIODS)
-    core = hystfmu.load(model, batch=len(fine), T_degC=T[keep])
-    core.step(fine[:, -1], core.model.spec.settle)
-    dt = np.broadcast_to(1 / (240 * f[keep, None]), drive.shape)
-    modelled = resample(core.run(drive, dt, outputs=["H"]).H[:, -240:], B.shape[1])
-    return float(np.mean(np.linalg.norm(modelled - H[keep], axis=1) / np.linalg.norm(H[keep], axis=1)))
 
 
 def floor(name: str, rows: Periods) -> float:
@@ -83,7 +66,7 @@ def ferrite_figures(data: Path, ferrite: Ferrite) -> list[float]:
     return [
         *losses,
         figures.peak_field_error(model, test.peak_field) if test.peak_field else np.nan,
-        sine_field_error(model, waves) if waves.exists() else np.nan,
+        figures.sine_field_error(model, waves) if waves.exists() else np.nan,
         *(sheet.get(quantity, np.nan) for quantity in ("remanence", "coercivity")),
         disagreement(ferrite.name),
     ]

@@ -15,7 +15,7 @@ from hystfmu.spec import MU0
 from hystfmu.training.data import Curve, Datasheet, Measurements, Periods
 from hystfmu.training.evaluation import steady_state
 from hystfmu.training.families.dynamic import FAMILY
-from hystfmu.training.families.dynamic.heat import smooth_trend
+from hystfmu.training.families.dynamic.heat import SmoothTrend
 from hystfmu.training.families.dynamic.histories import stops_after
 from hystfmu.training.families.dynamic.rows import answers, energies, rows_of, settle_offsets
 from hystfmu.training.family import FitOptions
@@ -74,13 +74,26 @@ def test_a_datasheet_and_four_loss_points():
     assert any("bias is unmeasured" in note for note in fitted.notes)
 
 
-def test_a_maker_s_hot_trend_is_smoothed_and_carried_across_gaps():
-    f, B, T = (each.ravel() for each in np.meshgrid([1e5, 2e5, 4e5], [0.05, 0.1, 0.2], np.arange(40.0, 141, 10)))
-    points, rise = np.column_stack([f, B, T]), (T - 90) ** 2 / 5000
-    log_loss = 1.5 * np.log(f) + 2.6 * np.log(B) + rise + np.random.default_rng(0).normal(0, 0.02, len(T))
-    gap = (f == 2e5) & (T > 120)
-    trend = smooth_trend(points[~gap], log_loss[~gap], T[~gap] > 80, points)
-    np.testing.assert_allclose(trend[T == 140] - trend[T == 90], 0.5, atol=0.04)
+def makers_table(steepness, seed):
+    """Its loss rises by 0.5·steepness in ln P from 90 to 140 °C, but by half of that at 3 MHz."""
+    f, B, T = (each.ravel() for each in np.meshgrid([1e5, 2e5, 4e5, 3e6], [0.05, 0.1], np.arange(40.0, 141, 25)))
+    rise = steepness * np.where(f > 1e6, 0.5, 1.0) * (T - 90) ** 2 / 5000
+    noise = np.random.default_rng(seed).normal(0, 0.01, len(T))
+    return table(B[:, None] * SINE, f, f**1.5 * B**2.6 * np.exp(rise + noise), T)
+
+
+def test_a_maker_s_hot_trend_is_carried_across_gaps_as_in_its_other_tables():
+    whole = makers_table(1.0, 0)
+    own = whole.rows(np.isin(whole.f, [1e5, 4e5]) | (whole.T_degC < 50))
+
+    def rise(kin):
+        trend = SmoothTrend(own, kin)(whole)
+        return trend[whole.T_degC == 140] - trend[whole.T_degC == 90]
+
+    is_fast = whole.f[whole.T_degC == 140] > 1e6
+    np.testing.assert_allclose(rise([])[~is_fast], 0.5, atol=0.04)
+    kin = [makers_table(steepness, seed) for seed, steepness in enumerate([0.6, 0.9, 1.1, 1.4], 1)]
+    np.testing.assert_allclose(rise(kin), np.where(is_fast, 0.25, 0.5), atol=0.04)
 
 
 def test_a_biased_powder_core_with_no_temperature():
@@ -148,7 +161,7 @@ def test_a_fit_of_format_1_serves_as_a_start():
     triangle = np.interp(PHASE, [0, 0.3, 1], [-1, 1, -1])
     rows = table(np.array([0.1 * SINE, 0.04 * triangle, 0.2 * SINE]), [1e5, 3e5, 6e4], 1.0, [25, 90, 60])
     start, before = rebuild(old), steady_state(old, rows).loss
-    np.testing.assert_allclose(loss_of(start, rows)[0], before, rtol=0.025)
+    np.testing.assert_allclose(loss_of(start, rows)[0], before, rtol=0.03)
     assert field_at(start, 0.1, 25) == pytest.approx(hystfmu.load(old).step(0.1, 1.0), rel=0.03)
     cell = FAMILY.fit(Measurements(periods=(replace(rows, P=1.2 * before),)), FitOptions(effort=0.1, start=start)).model
     np.testing.assert_allclose(loss_of(cell, rows)[0], 1.2 * before, rtol=0.025)

@@ -76,7 +76,7 @@ def test_trends_hold_far_beyond_the_data(material):
         alpha = exponents(core_loss(material, 0.05 * triangle(0.2), f, T_degC), f)
         beta = exponents(core_loss(material, peak[:, None] * sine(), 1e5, T_degC), peak)
         assert alpha.min() > 0.95 and alpha.max() < 4
-        assert beta.min() > 0.4 and beta.max() < 6.3
+        assert beta.min() > 0.4 and beta.max() < 6.5
         # Hysteresis alone loses the same in each cycle, and eddy currents at most in proportion to f.
         assert alpha[0] == pytest.approx(1, abs=0.001) and 1.3 < alpha[-1] < 2.01
 

@@ -154,7 +154,8 @@ def test_the_text_the_table_and_the_picture(tmp_path, capsys, monkeypatch):
     pl.DataFrame(BUCK | {"Tcore": 0 * TIME}).write_csv("in.csv")
     assert not main(f"loss N87 in.csv --turns 20 --area {AREA} --length {LENGTH} -o out.csv --plot out.svg".split())
     said, table = capsys.readouterr().out, pl.read_csv("out.csv")
-    for part in (f"{steady(T_degC=25) / 1e3:.3g}", "80.0 mT peak to peak", "100 kHz", "at 25 °C. For", "used: Tcore"):
+    assert float(said.partition(" kW/m³")[0].split()[-1]) == pytest.approx(steady(T_degC=25) / 1e3, rel=0.002)
+    for part in ("80.0 mT peak to peak", "100 kHz", "at 25 °C. For", "used: Tcore"):
         assert part in said
     t, B, H, p_loss = table.to_numpy().T
     assert np.dot(p_loss[1:], np.diff(t)) / np.ptp(t) == pytest.approx(steady(T_degC=25), rel=0.002)

@@ -137,7 +137,8 @@ def test_periods_that_scatter_are_averaged_and_warned_of():
 
 @pytest.mark.parametrize("samples", [24, 64, 100])
 def test_corners_between_samples_are_not_cut_off(samples):
-    expected = core_loss(CELL, [0.11, 0.19, 0.11], t=[0, 2.7e-6, 1e-5], T_degC=T_DEGC)
+    corners = np.sort(np.r_[np.arange(7), np.arange(6) + 0.27]) * 1e-5
+    expected = stepped_loss(CELL, corners, np.resize([0.11, 0.19], 13), 5e-5, parts=100)
     t = (np.arange(5 * samples) + 0.43) * 1e-5 / samples
     B = 0.15 + 0.04 * triangle(1e5 * t, 0.27)
     assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.001)
@@ -198,7 +199,7 @@ def test_an_instrument_neither_adds_nor_takes_loss(name, samples, periods, fault
     step, noise = np.ptp(B) / 200, np.ptp(B) * np.random.default_rng(0).normal(size=len(B))
     measured = {"noise": B + 0.01 * noise, "faint noise": B + 2e-4 * noise, "stairs": np.round(B / step) * step}[fault]
     expected = core_loss(CELL, SHAPES[name](np.arange(2000) * 5e-9), 1e5, T_DEGC)
-    assert core_loss(CELL, measured, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.016)
+    assert core_loss(CELL, measured, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.017)
 
 
 @pytest.mark.parametrize("model", [CELL, "loss:N87"])

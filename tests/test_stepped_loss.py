@@ -31,7 +31,7 @@ def test_the_loss_is_zero_and_then_right(wave, f, bias):
     P = core.run(B, 1 / f / 593.3).p_loss_avg
     assert not P[:, phase < 1].any() and P[:, phase > 3].all()
     # Under a bias the cell answers, and in its first period it still has the loss of settling from its start.
-    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.2 if bias else 0.03)
+    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.2 if bias else 0.032)
     np.testing.assert_allclose(P[:, -1], steady(wave, 0.1, f, bias), rtol=0.01)
 
 

@@ -24,7 +24,7 @@ TEMPLATE_STEPS, FERRITE_STEPS, STEEL_STEPS = 5000, 7000, 4000
 
 def _evidence(ferrite: Ferrite) -> Evidence:
     training = ferrite.part(is_test=False)
-    return replace(Evidence.of(training.own, kind=MNZN), others=training.others)
+    return replace(Evidence.of(training.own, kind=MNZN), others=training.others, kin=ferrite.kin)
 
 
 def train_template(ferrite: Ferrite, options: FitOptions) -> DynamicCell:
@@ -75,6 +75,8 @@ def write_ferrite(cell: DynamicCell, ferrite: Ferrite, path: Path) -> None:
         maker_note(path, ferrite),
         f"Between the measured losses it also learnt from ones that are model-labelled, by loss:{ferrite.name}.",
     ]
+    if ferrite.kin:
+        notes.append("In the gaps of the maker's table, its hot trend is model-labelled, from other ferrites.")
     if ferrite.name != TEMPLATE:
         notes.append(f"Where it is slower, faster or colder than its data, its trends are model-labelled, by {origin}.")
     data = (training.own + training.others).describe()

@@ -1,10 +1,12 @@
 """The public measurements of the shipped ferrites, and who made them."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from hystfmu.spec import MU0
 from hystfmu.training.data import Curve, Datasheet, Measurements, Periods
@@ -38,6 +40,7 @@ class Ferrite:
     Attributes:
         plain, biased, peak_field, transients: of MagNet's ring.
         maker, slow, slow_biased, loops: of other rings.
+        kin: the training rows of the makers' other tables that are laid out like its own.
     """
 
     name: str
@@ -50,6 +53,7 @@ class Ferrite:
     slow: Periods | None
     slow_biased: Periods | None
     loops: tuple[Curve, ...]
+    kin: tuple[Periods, ...]
 
     @property
     def own(self) -> Measurements:
@@ -79,15 +83,14 @@ def ferrite(data: Path, name: str) -> Ferrite:
     def table(pattern: str, **options: object) -> Periods | None:
         return next((read(path, **options).periods[0] for path in data.glob(pattern)), None)
 
-    def of_maker(file: str) -> Measurements:
-        path = data / "ferrite_makers" / file
-        return read(path, material=name) if f"\n{name}," in path.read_text(encoding="utf-8") else Measurements()
-
     sheet = read(data / "ferrite_datasheet.csv", material=name, T_curie=CURIE_POINTS[name]).datasheet
     plain = table(f"ferrite_loss/{name}.npz")
     assert sheet and plain
     peak_field = table(f"ferrite_peak_field/{name}.csv")
-    windows = [read(path, dt=TRANSIENT_DT).curves for path in data.glob(f"ferrite_transient/{name}.npz")]
+    maker = _makers_losses(data).get(name)
+    path = data / "ferrite_makers" / "loops.csv"
+    loops = read(path, material=name).curves if f"\n{name}," in path.read_text(encoding="utf-8") else ()
+    windows = [read(each, dt=TRANSIENT_DT).curves for each in data.glob(f"ferrite_transient/{name}.npz")]
     return Ferrite(
         name,
         sheet,
@@ -95,11 +98,24 @@ def ferrite(data: Path, name: str) -> Ferrite:
         table(f"ferrite_bias/{name}.npz"),
         _without_bias(peak_field) if peak_field and name == "N87" else peak_field,
         sum(windows, ()),
-        next(iter(of_maker("loss.csv").periods), None),
+        maker,
         table(f"ferrite_slow/{name}_sines.csv", unit={"f": "Hz"}),
         table(f"ferrite_slow/{name}_biased.csv"),
-        tuple(_under_saturation(loop, sheet) for loop in of_maker("loops.csv").curves),
+        tuple(_under_saturation(loop, sheet) for loop in loops),
+        _kin(_makers_losses(data), maker) if maker else (),
     )
+
+
+@cache
+def _makers_losses(data: Path) -> dict[str, Periods]:
+    path = data / "ferrite_makers" / "loss.csv"
+    names = pl.read_csv(path, columns=["material"]).to_series().unique(maintain_order=True)
+    return {name: read(path, material=name).periods[0] for name in names}
+
+
+def _kin(tables: dict[str, Periods], own: Periods) -> tuple[Periods, ...]:
+    alike = (each for each in tables.values() if each is not own and each.T_degC.max() == own.T_degC.max())
+    return tuple(each.rows(~each.is_test) for each in alike)
 
 
 def _without_bias(rows: Periods) -> Periods:

@@ -5,6 +5,7 @@ import numpy as np
 from hystfmu.core import load
 from hystfmu.files import StrPath
 from hystfmu.floats import Array
+from hystfmu.loss.periods import resample
 from hystfmu.modelfile import read_model
 from hystfmu.training.data import Curve, Datasheet, Measurements, Periods
 from hystfmu.training.evaluation import predict_loss, steady_state
@@ -13,6 +14,9 @@ from hystfmu.training.misses import datasheet_figures
 
 PRIMED_ON = (100, 500, 900)
 STEEL_LOSS_FROM_T = 0.29
+# A row counts as a sine if its fundamental holds this share of the energy of dB/dt.
+SINE_SHARE = 0.99
+PERIODS = 16
 
 
 def p95(predicted: Array | np.float64, reference: Array | np.float64 | float) -> float:
@@ -28,6 +32,21 @@ def loss_error(model: StrPath, rows: Periods) -> float:
 def peak_field_error(model: StrPath, rows: Periods) -> float:
     assert rows.H_peak is not None
     return p95(steady_state(read_model(model), rows).H_peak, rows.H_peak)
+
+
+def sine_field_error(model: StrPath, path: StrPath) -> float:
+    """The mean of RMS(error)/RMS(H) over the test rows that are sines, with the model's H band-limited as theirs is."""
+    with np.load(path) as file:
+        B, H, f, T, is_test = (file[name] for name in ("B", "H", "f", "T_degC", "is_test"))
+    power = np.abs(np.fft.rfft(B) * np.arange(B.shape[1] // 2 + 1)) ** 2
+    keep = is_test & (power[:, 1] > SINE_SHARE * power.sum(axis=1))
+    fine = resample(B[keep].astype(float), 240)
+    drive = np.tile(fine, PERIODS)
+    core = load(model, warn=False, batch=len(fine), T_degC=T[keep])
+    core.step(fine[:, -1], core.model.spec.settle)
+    dt = np.broadcast_to(1 / (240 * f[keep, None]), drive.shape)
+    modelled = resample(core.run(drive, dt, outputs=["H"]).H[:, -240:], B.shape[1])
+    return float(np.mean(np.linalg.norm(modelled - H[keep], axis=1) / np.linalg.norm(H[keep], axis=1)))
 
 
 def trend_misses(model: StrPath, rows: Periods, along: str, start: tuple[float, ...], end: float) -> Array:

@@ -2,7 +2,7 @@
 
     H = H_rev(B, T) + Σ kᵢ(T)·φ(zᵢ) + sign(Ḃ)·g + σ(T)·Ḃ + η(T)·(m + Ḃ/8) + γ(T)·(Ḃ − m)
 
-H_rev is the reversible curve, whose slope rises to 1/µ0 at saturation. The zᵢ are stops, which carry the slow loss
+H_rev is the reversible curve, whose slope may dip before it rises to 1/µ0. The zᵢ are stops, which carry the slow loss
 (`static`). Some follow B·|B|, which makes small loops stiffer and lossier under bias. For those φ has a backlash, so a
 biased loop softens as it grows; for the others φ(z) = z. g is the viscous field (`viscous`), and m is Ḃ through a
 short lag (`cell`). Coefficients run straight between knots of temperature. Above the data, losses rise and saturation

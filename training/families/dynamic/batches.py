@@ -13,9 +13,11 @@ from hystfmu.training.families.dynamic.evidence import Evidence
 from hystfmu.training.families.dynamic.rows import SETS, SampledRows, rows_of, settle_offsets
 
 # How many rows, or pairs of rows, of each kind a step draws. The kinds that need H come first.
-DRAWN = {"field": 48, "biased": 80, "labelled bias": 48, "plain": 176, "labelled": 112}
-DRAWN |= {"slow": 8, "other cores": 32, "borrowed": 12}
+DRAWN = {"field": 80, "biased": 80, "labelled bias": 48, "plain": 176, "labelled": 112}
+DRAWN |= {"slow": 8, "other cores": 32, "slowing cores": 16, "borrowed": 12}
 WITH_FIELD = ("field", "biased", "labelled bias")
+# A table that reaches this many times below the core's own frequencies tells the slow loss from the rest.
+FAR_SLOWER = 4.0
 
 
 class Pool(NamedTuple):
@@ -44,8 +46,8 @@ def _chances(rows: SampledRows, kind: str) -> Tensor:
     """Small tables are not drowned by large ones, nor the few wide and unbiased loops of H by the many others."""
     chances = torch.full((len(rows.T),), len(rows.T) ** -0.3)
     if kind == "field":
-        unbiased = torch.where(rows.H_dc.isnan(), 3.0, 1.0)
-        chances *= (unbiased * (rows.amplitude / rows.amplitude.mean()) ** 0.7)[:, 0].cpu()
+        unbiased = torch.where(rows.H_dc.isnan(), 2.0, 1.0)
+        chances *= (unbiased * (rows.amplitude / rows.amplitude.mean()) ** 0.4)[:, 0].cpu()
     return chances
 
 
@@ -79,10 +81,14 @@ class RowBank:
             )
 
         largest = max(own, key=lambda table: (not table.H_dc.any(), len(table)))
-        linked = [trends.of_other_core(cell, table, own, rng) for table in others if table.f.max() >= slowest]
-        linked += [trends.hot_rise(cell, table, own, rng) for table in others]
-        linked.append(trends.across_the_gap(cell, largest, others, rng))
-        self._add_pairs("other cores", [each for each in linked if each])
+        linked = {"other cores": [trends.across_the_gap(cell, largest, others, rng)], "slowing cores": []}
+        for table in others:
+            linked["other cores"].append(trends.hot_rise(cell, table, evidence.kin, own, rng))
+            if table.f.max() >= slowest:
+                kind = "slowing cores" if FAR_SLOWER * table.f.min() < slowest else "other cores"
+                linked[kind].append(trends.of_other_core(cell, table, own, rng))
+        for kind, found in linked.items():
+            self._add_pairs(kind, [each for each in found if each])
         known = np.abs(np.concatenate([trends.conditions(table)[np.isfinite(table.P)] for table in own + others]))
         if template and len(known):
             self._add_pairs(

@@ -50,7 +50,7 @@ def dynamic_spec(
 
 def _typical(B_unit: float, stiffness: float, period: float) -> list[float]:
     """The fitted columns of a plausible power ferrite, on these scales."""
-    slopes = [0.3, 0.05, 0.15, 0.5, 1.2, 4.0, 15.0, 60.0]
+    slopes = [0.3, 0.35, 0.15, 0.5, 1.2, 4.0, 15.0, 60.0]
     k = [0.006 + 0.05 * min(r, 0.3) ** 0.5 for r in PLAIN_THRESHOLDS] + [0.04] * len(WARPED_THRESHOLDS)
     rates = [0.006 * B_unit, *(period * each for each in (3e-4, 3e-4, 1e-3))]
     return [stiffness * each for each in slopes + k + rates]

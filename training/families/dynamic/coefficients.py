@@ -15,7 +15,8 @@ KNOTS = (-40.0, 0.0, 25.0, 50.0, 70.0, 90.0, 105.0, 120.0, 140.0, 180.0)
 KNEES = (0.12, 0.4, 0.58, 0.71, 0.81, 0.89, 0.95, 0.985, 1.0)
 PLAIN_STOPS, WARPED_STOPS = 16, 8
 STOPS = PLAIN_STOPS + WARPED_STOPS
-# The fitted columns: the reversible curve's slope and its rises, then all that dissipates: k, and gain, σ, η, γ.
+# The fitted columns: the reversible curve's slopes at its first two knees and its rises from there on, then all that
+# dissipates: k, and gain, σ, η, γ.
 REVERSIBLE = len(KNEES) - 1
 COLUMNS = (REVERSIBLE, PLAIN_STOPS, WARPED_STOPS, 4)
 # From the hottest data to the Curie point, the logarithm of all that dissipates rises by this much.
@@ -119,8 +120,8 @@ class CoefficientTable(nn.Module):
         lossy = self.lossy_weights @ logs[:, REVERSIBLE:] + self.rise
         values = self.typical * torch.cat([reversible, lossy], 1).exp()
         J_s = self.B_unit * torch.exp(size / 20 + torch.exp(exponent / 4 - 0.8) * self.order)
-        # The slope rises from knee to knee, and stays under 1/µ0.
-        slopes = values[:, :REVERSIBLE].cumsum(1)
+        # The slope may dip at first, as cores soften more than their loss explains. Then it rises, but not past 1/µ0.
+        slopes = torch.cat([values[:, :1], values[:, 1:REVERSIBLE].cumsum(1)], 1)
         slopes = torch.cat([0 * J_s, slopes / (1 + MU0 * slopes), torch.full_like(J_s, 1 / MU0)], 1)
         rows = torch.cat(
             [

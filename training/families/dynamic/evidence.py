@@ -21,6 +21,7 @@ class Evidence:
         tables: periodic rows, with the timed loops among them.
         labelled: rows whose losses are a model's. They fill the space between the measured ones, and set no range.
         others: what was measured on other cores of the material. Their losses teach only trends.
+        kin: the maker's losses of other materials, which fill the gaps in its table of this one.
         kind: the material's class.
     """
 
@@ -30,6 +31,7 @@ class Evidence:
     datasheet: Datasheet
     labelled: tuple[Periods, ...] = ()
     others: Measurements = field(default_factory=Measurements)
+    kin: tuple[Periods, ...] = ()
     kind: MaterialClass = UNKNOWN
 
     @classmethod

@@ -29,6 +29,10 @@ LEARNING_RATE, WARM_UP = 0.05, 100
 STEPS_A_ROUND = 150
 # Many rows can outweigh a datasheet's remanence and coercivity. After a far miss, a short stage weighs them more.
 FAR_MISS, INSISTENCE = 0.3, 6.0
+# They can likewise outweigh the slow loss, or a template's trend with the bias. Past these misses in ln P, a
+# last stage has these weights.
+SLOW_MISS, DEEPEST_DIP = 0.2, 0.15
+FOR_SLOW_LOSS, AGAINST_DIPS = {"slow": 0.36}, {"dips": 0.05, "long steps": 0.1}
 
 
 def _check(data: Measurements) -> None:
@@ -173,4 +177,10 @@ def train(evidence: Evidence, template: DynamicCell | None, steps: int, options:
         objective.weights["major loop"] *= INSISTENCE
         before_round(0)
         stage("major loop", steps // 8, LEARNING_RATE / 5)
+    heavier = FOR_SLOW_LOSS if template and objective.slow_loss_miss() > SLOW_MISS else {}
+    heavier = heavier | (AGAINST_DIPS if template and objective.deepest_dip() > DEEPEST_DIP else {})
+    if heavier:
+        objective.weights |= heavier
+        before_round(0)
+        stage("trends", steps // 5, LEARNING_RATE / 3)
     return survey.with_ranges(cell, survey.covered_ranges(objective, evidence))

@@ -16,8 +16,8 @@ from hystfmu.training.families.dynamic.coefficients import Coefficients
 from hystfmu.training.families.dynamic.evidence import Evidence
 from hystfmu.training.families.dynamic.pasts import Pasts
 from hystfmu.training.families.dynamic.priors import Priors
-from hystfmu.training.families.dynamic.probes import Bends, LongSteps, StepProbes, Walks
-from hystfmu.training.families.dynamic.rows import RowResponses, SampledRows, answers
+from hystfmu.training.families.dynamic.probes import Bends, BiasedSines, LongSteps, StepProbes, Walks
+from hystfmu.training.families.dynamic.rows import RowResponses, SampledRows, answers, energies
 
 # Relative errors past this count linearly. A peak of H has no outliers, and its worst misses matter most.
 OUTLIER, PEAK_OUTLIER = 0.08, 0.25
@@ -30,9 +30,10 @@ WEIGHTS = {
     "labelled": 1.0,
     "slow": 0.12,
     "other cores": 0.7,
+    "slowing cores": 0.9,
     "borrowed": 0.008,
     # What is known of H.
-    "peak": 1.0,
+    "peak": 2.5,
     "wave": 0.35,
     "sequence": 8.0,
     "curve": 0.25,
@@ -46,6 +47,8 @@ WEIGHTS = {
     "walks": 4e-4,
     "long steps": 0.02,
     "bends": 0.04,
+    # Few cells need this one, so it counts only once it has been missed.
+    "dips": 0.0,
 }
 SEQUENCE_POINTS, CURVE_POINTS = 512, 128
 # A viscous field that is even over a period gives loops of a plain shape. Unevenness up to the second figure is free.
@@ -90,7 +93,7 @@ class CellObjective(nn.Module):
             self.sequences, firsts = points.sequence_points(cell, evidence.sequences)
         self.pasts, self.probes = Pasts(cell, firsts or [0.0]), StepProbes(cell, self.rng)
         self.walks = Walks(cell, self.probes.instants[:, :, 0], self.rng)
-        self.long_steps, self.bends = LongSteps(cell), Bends(cell)
+        self.long_steps, self.bends, self.biased_sines = LongSteps(cell), Bends(cell), BiasedSines(cell)
 
     def _gather_points(self, evidence: Evidence) -> None:
         kinds: dict[str, list[points.StaticPoints]] = defaultdict(list)
@@ -111,12 +114,14 @@ class CellObjective(nn.Module):
         table, total = self.cell.table(), self.priors(self.cell)
         # The probes cost as much as the data, so each kind has its turn in every third step.
         if step % 3 == 0:
-            total = total + 3 * WEIGHTS["steps"] * self.probes.excess(self.cell, table, self.rng)
+            total = total + 3 * self.weights["steps"] * self.probes.excess(self.cell, table, self.rng)
         if step % 3 == 1:
-            total = total + 3 * WEIGHTS["walks"] * self.walks.excess(self.cell, self.rng)
+            total = total + 3 * self.weights["walks"] * self.walks.excess(self.cell, self.rng)
         if step % 3 == 2:
-            total = total + 3 * WEIGHTS["long steps"] * self.long_steps.excess(self.cell, self.rng)
-            total = total + 3 * WEIGHTS["bends"] * self.bends.excess(self.cell, self.rng)
+            total = total + 3 * self.weights["long steps"] * self.long_steps.excess(self.cell, self.rng)
+            total = total + 3 * self.weights["bends"] * self.bends.excess(self.cell, self.rng)
+        if self.weights["dips"]:
+            total = total + self.weights["dips"] * self.biased_sines.dips(self.cell, table).square().mean()
         if self.points:
             total = total + self._static_misfit(table)
         if self.sequences:
@@ -130,6 +135,18 @@ class CellObjective(nn.Module):
         """The worst miss of H at the datasheet's remanence and coercivity, as a share of the coercivity."""
         major = self.points.get("major loop")
         return major.errors(self.cell, self.cell.table()).abs().max().item() if major else 0.0
+
+    @torch.no_grad()
+    def slow_loss_miss(self) -> float:
+        """The median miss in ln P of the rows that are slower than the core's own."""
+        if not (self.bank and "slow" in self.bank.pools):
+            return 0.0
+        rows = SampledRows(*(each[self.bank.pools["slow"].members[:, 0]] for each in self.bank.rows))
+        return (torch.add(*energies(self.cell, rows)) / rows.energy[:, 0]).log().abs().median().item()
+
+    @torch.no_grad()
+    def deepest_dip(self) -> float:
+        return self.biased_sines.dips(self.cell, self.cell.table()).max().item()
 
     def _row_misfit(self, table: Tensor, bank: RowBank) -> Tensor:
         rows, places, sizes, log_ratios = bank.draw(self.rng)
@@ -148,7 +165,7 @@ class CellObjective(nn.Module):
         if "field" in sizes:
             total = total + _field_misfit(rows, found, sizes["field"])
         for kind, error, own in zip(sizes, *(x.split(list(sizes.values())) for x in (errors, log_energy)), strict=True):
-            total = total + WEIGHTS[kind] * _misfit(
+            total = total + self.weights[kind] * _misfit(
                 own[::2] - own[1::2] - log_ratios[kind] if kind in log_ratios else error
             )
         return total

@@ -19,6 +19,8 @@ WEIGHT_PULL = 3e-4
 # Above the core's own temperatures a few rows of other cores are all there is. They may scale the stops, the viscous
 # field and the linear terms, each as a whole. This holds the rest still, over the square of the number of those rows.
 HOT_RIGIDITY = 0.03
+# Only a measured H can tell how far the reversible slope dips. Without one, this holds it from dipping at all.
+AGAINST_SOFTENING = 0.02
 
 
 def _slopes(at_knots: Tensor) -> Tensor:
@@ -40,6 +42,7 @@ class Priors:
         self.hot = slice(int(np.searchsorted(KNOTS, hottest)), None)
         hotter_rows = sum(int((table.T_degC > hottest).sum()) for table in evidence.others.periods)
         self.rigidity = HOT_RIGIDITY / hotter_rows**2 if hotter_rows else 0.0
+        self.against_softening = 0.0 if evidence.measures_H else AGAINST_SOFTENING
 
     def __call__(self, cell: DynamicCell) -> Tensor:
         now, then = cell.table, self.anchor.table
@@ -50,6 +53,7 @@ class Priors:
         _, *hot_stops, hot_rates = of_table[self.hot].split(COLUMNS, 1)
         # The gain and α are left out.
         bent = _spread(torch.cat(hot_stops, 1)) + _spread(hot_rates[:, 1:]) + of_network[self.hot, :-1].square().sum()
+        first, second = ((now.level + now.trend)[:, :2] + now.typical[:2].log()).unbind(1)
         return (
             WEIGHT_PULL / self.rows * (weights - first_weights).square().sum()
             + TABLE_PULL * (level.square().sum() + trend.square().sum())
@@ -57,4 +61,5 @@ class Priors:
             + TABLE_SMOOTHNESS * torch.cat([of_table, of_network], 1).diff(dim=0).square().sum()
             + STOP_SMOOTHNESS * torch.cat([plain.diff(), warped.diff()], 1).square().mean(0).sum()
             + self.rigidity * bent
+            + self.against_softening * (first - second).relu().square().mean()
         )

@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hystfmu.floats import Array
 from hystfmu.spec import ROOM_DEGC
-from hystfmu.training.data import Array, Mask, Periods
+from hystfmu.training.data import Mask, Periods
 from hystfmu.training.families.dynamic.cell import DynamicCell
 from hystfmu.training.families.dynamic.coefficients import KNOTS
-from hystfmu.training.families.dynamic.heat import smooth_trend
+from hystfmu.training.families.dynamic.heat import SmoothTrend
 from hystfmu.training.families.dynamic.rows import SampledRows, energies, rows_of
 
 BORROWED_PAIRS, HOT_PAIRS = 256, 512
@@ -68,11 +69,12 @@ def _is_hot(T: Array, own: Array) -> Mask:
     return np.asarray(own.max() - 0.2 * np.ptp(own) <= T)
 
 
-def hot_rise(cell: DynamicCell, table: Periods, own: Sequence[Periods], rng: torch.Generator) -> Trends | None:
+def hot_rise(
+    cell: DynamicCell, table: Periods, kin: Sequence[Periods], own: Sequence[Periods], rng: torch.Generator
+) -> Trends | None:
     """Pairs of the other core's hot temperatures, on and between its curves, with its smoothed ratios."""
     at, measured = conditions(table), np.concatenate([conditions(each)[:, 2] for each in own])
-    is_hot = _is_hot(at[:, 2], measured)
-    temperatures = np.unique(at[is_hot, 2])
+    temperatures = np.unique(at[_is_hot(at[:, 2], measured), 2])
     if len(temperatures) < 2 or temperatures[-1] <= 1.02 * measured.max() or at[:, 3].any():
         return None
     draws = np.random.default_rng(rng.initial_seed())
@@ -82,10 +84,10 @@ def hot_rise(cell: DynamicCell, table: Periods, own: Sequence[Periods], rng: tor
     start = replace(start, f=start.f * faster, B=start.B * smaller[:, None])
     hotter = draws.choice(np.flatnonzero(temperatures > max(temperatures[0], measured.max())), HOT_PAIRS)
     ends = [replace(start, T_degC=temperatures[each]) for each in (hotter, draws.integers(hotter))]
-    trend = [smooth_trend(at[:, :3], np.log(table.P), is_hot, conditions(each)[:, :3]) for each in ends]
+    trend = SmoothTrend(table, kin)
     rows = SampledRows.join([rows_of(cell, each, rng) for each in ends])
     chance = torch.full((HOT_PAIRS,), HOT_CHANCE / HOT_PAIRS)
-    return Trends(rows, _halves(rows), rows.T.new_tensor(trend[0] - trend[1]), chance)
+    return Trends(rows, _halves(rows), rows.T.new_tensor(trend(ends[0]) - trend(ends[1])), chance)
 
 
 def _halves(rows: SampledRows) -> Tensor:
