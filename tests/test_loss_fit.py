@@ -73,6 +73,7 @@ def test_datasheet_points_borrow_the_rest_from_the_ferrites():
     assert predict(fitted.model, -other, 2e5, 50) == pytest.approx(predict(fitted.model, other, 2e5, 50), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_predictor_of_four_points_meets_its_cell_and_keeps_the_rules(tmp_path):
     B, f, T_degC = np.array([[0.2], [0.2], [0.1], [0.2]]) * sine(), [25e3, 1e5, 3e5, 1e5], [100, 100, 100, 25]
     data = Measurements(periods=(table(B, f, T_degC, [6e4, 3.8e5, 4e5, 6.2e5]),))

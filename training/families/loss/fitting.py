@@ -22,7 +22,7 @@ from hystfmu.training.families.loss import features as columns
 from hystfmu.training.families.loss.gaussian_process import GaussianProcess
 from hystfmu.training.families.loss.guidance import Guidance, GuideRows
 from hystfmu.training.families.loss.model import LossModel
-from hystfmu.training.families.loss.objective import PredictorObjective
+from hystfmu.training.families.loss.objective import SLOW_LOSS, PredictorObjective
 from hystfmu.training.families.loss.pretraining import (
     TREND_RATE,
     TREND_STEPS,
@@ -46,6 +46,8 @@ UNLIKE = 1.0
 LEAST_FREQUENCY, MOST_FLUX = 5e3, 0.55
 # Up to this many rows a Gaussian process stands between them and the network.
 FEW = 1000
+# Most of what that process gives is a guess, which must yield to the bounds that the cell sets.
+SLOW_LOSS_OF_FEW = 4.0
 STEPS, RATE = 2000, 0.006
 GUIDING_LOOPS = 1000
 PRIOR = Setting(
@@ -130,10 +132,11 @@ def adapt(
     weights += model.bias_network.parameters() if biased else []
     steps = round(STEPS * np.clip(len(rows) / FEW, 1, 9) ** 0.5)
     guidance = guidance and guidance.beyond(rows)
+    slow_loss = SLOW_LOSS_OF_FEW if len(rows) <= FEW else SLOW_LOSS
     if len(rows) <= FEW:
         rows = GaussianProcess(model, rows, own, options.effort).labelled_rows(rows, options.seed)
     extend_bias_reach(model, rows)
-    objective = PredictorObjective(model, rows, biased, guidance=guidance)
+    objective = PredictorObjective(model, rows, biased, guidance=guidance, slow_loss=slow_loss)
     objective.minimise("network", weights, steps, RATE, options)
     return model
 

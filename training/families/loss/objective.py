@@ -39,7 +39,7 @@ class PredictorObjective:
     """Scores the model on a random batch. With `biased`, the effect of bias is part of the prediction.
 
     `steady` weighs the change under resampling. The labels of the `guidance` take the place of the prior on unusual
-    shapes.
+    shapes, and `slow_loss` weighs its bounds.
     """
 
     def __init__(
@@ -49,9 +49,11 @@ class PredictorObjective:
         biased: bool = False,
         steady: float = STEADY,
         guidance: Guidance | None = None,
+        slow_loss: float = SLOW_LOSS,
     ) -> None:
         self.model, self.rows, self.biased, self.steady, self.error = model, rows, biased, steady, 0.0
         self.guidance, self.labelled = guidance, guidance.labelled if guidance else None
+        self.slow_loss = slow_loss
         counts = torch.bincount(rows.material)[rows.material].double()
         self.chances = (counts ** (BIASED_BALANCE if biased else BALANCE)).cumsum(0).cpu()
         unusual = unusual_shapes(SHAPES, 0)
@@ -101,7 +103,7 @@ class PredictorObjective:
             + SLOPES * (exponent - exponent.clamp(low, high).detach()).abs().mean()
             + unmeasured
             + TREND * (trend[:BATCH] - batch.log_loss).square().mean()
-            + SLOW_LOSS * self._slow_loss_lost(random)
+            + self.slow_loss * self._slow_loss_lost(random)
         )
 
     def _slow_loss_lost(self, random: torch.Generator) -> Tensor | float:
