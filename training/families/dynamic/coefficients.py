@@ -135,6 +135,15 @@ class CoefficientTable(nn.Module):
         )
         return torch.cat([rows, self.past_curie])
 
+    def dip(self) -> Tensor:
+        """By how much the logarithm of the reversible slope falls from the first knee to the second, at each knot."""
+        first, second = ((self.level + self.trend)[:, :2] + self.typical[:2].log()).unbind(1)
+        return (first - second).relu()
+
+    @torch.no_grad()
+    def level_out_dip(self) -> None:
+        self.trend[:, :2] += self.dip()[:, None] * self.trend.new_tensor([-0.5, 0.5])
+
     def weights(self, T: Tensor) -> Tensor:
         """The weight of each row of the table at T, whose last axis has the length 1."""
         before, at, after = self.grid[:-2], self.grid[1:-1], self.grid[2:]

@@ -53,7 +53,6 @@ class Priors:
         _, *hot_stops, hot_rates = of_table[self.hot].split(COLUMNS, 1)
         # The gain and α are left out.
         bent = _spread(torch.cat(hot_stops, 1)) + _spread(hot_rates[:, 1:]) + of_network[self.hot, :-1].square().sum()
-        first, second = ((now.level + now.trend)[:, :2] + now.typical[:2].log()).unbind(1)
         return (
             WEIGHT_PULL / self.rows * (weights - first_weights).square().sum()
             + TABLE_PULL * (level.square().sum() + trend.square().sum())
@@ -61,5 +60,5 @@ class Priors:
             + TABLE_SMOOTHNESS * torch.cat([of_table, of_network], 1).diff(dim=0).square().sum()
             + STOP_SMOOTHNESS * torch.cat([plain.diff(), warped.diff()], 1).square().mean(0).sum()
             + self.rigidity * bent
-            + self.against_softening * (first - second).relu().square().mean()
+            + self.against_softening * now.dip().square().mean()
         )

@@ -149,6 +149,8 @@ def starting_cell(data: Evidence, template: DynamicCell | None) -> DynamicCell:
     cell = DynamicCell(B_unit, slope, period, asdict(thermal), reach)
     if template:
         cell.load_state_dict(template.state_dict())
+    if not data.measures_H:
+        cell.table.level_out_dip()
     if data.datasheet.B_sat:
         _saturate_as(cell, data.datasheet)
     if np.ptp([*_temperatures(data), *data.datasheet.mu_initial, *data.datasheet.B_sat]) < 10 and not data.labelled:
