@@ -51,7 +51,9 @@ def test_a_set_goes_through_fit_and_report(data, tmp_path, monkeypatch, family, 
     monkeypatch.setattr(EnergyCell, "variants", lambda cell: {})  # slow to export, and tested on their own
     monkeypatch.setattr(fitting, "check_rules", lambda *_: [])  # the report measures them all again
     model, page, given = str(tmp_path / "m.onnx"), tmp_path / "m.html", arguments(data, files, options)
-    assert main(["fit", family, *given, "-o", model, "--effort", "0.01"]) == 0
+    # A record that saturates takes the template far from its own scales, where rule 1 needs some training.
+    effort = "0.1" if "transient" in files else "0.01"
+    assert main(["fit", family, *given, "-o", model, "--effort", effort]) == 0
     assert main(["report", model, *given, "-o", str(page)]) == 0
 
     card, html = read_model(model).card, page.read_text(encoding="utf-8")

@@ -96,6 +96,7 @@ def test_a_maker_s_hot_trend_is_carried_across_gaps_as_in_its_other_tables():
     np.testing.assert_allclose(rise(kin), np.where(is_fast, 0.25, 0.5), atol=0.04)
 
 
+@pytest.mark.slow
 def test_a_biased_powder_core_with_no_temperature():
     rng = np.random.default_rng(0)
     peak, f, H_dc = rng.uniform([0.02, 5e4, 0], [0.1, 2e5, 1500], (40, 3)).T
@@ -114,6 +115,7 @@ def test_a_biased_powder_core_with_no_temperature():
     assert ((warm > P) & (warm < 1.15 * P)).all()
 
 
+@pytest.mark.slow
 def test_a_timed_record_of_unknown_history():
     core, dt = hystfmu.load("dynamic:3F4"), 5e-8
     t = np.arange(3000) * dt
@@ -156,6 +158,7 @@ def test_data_that_cannot_identify_it_is_refused_with_a_cure(data, cure):
         FAMILY.fit(data, FitOptions())
 
 
+@pytest.mark.slow
 def test_a_fit_of_format_1_serves_as_a_start():
     old = read_model(ROOT / "tests/fixtures/format1/dynamic.onnx")
     triangle = np.interp(PHASE, [0, 0.3, 1], [-1, 1, -1])

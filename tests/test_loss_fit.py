@@ -89,6 +89,7 @@ def test_a_powders_losses_alone_borrow_nothing_from_the_ferrites():
     assert predict(fitted.model, 0.1 * sine(), 2e5, 100, 8000) == pytest.approx(P[-1], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_start_is_corrected_and_keeps_its_bias():
     random = np.random.default_rng(0)
     B, f = random.uniform(0.03, 0.15, (30, 1)) * sine(), random.uniform(6e4, 4e5, 30)
@@ -97,6 +98,7 @@ def test_a_start_is_corrected_and_keeps_its_bias():
     assert predict(model, B, 2e5, 70, 30) == pytest.approx(1.2 * core_loss("N27", B, 2e5, 70, 30), rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_powder_core_is_not_taken_for_a_ferrite(data):
     rows = read(data / "magnet_folder/CH467160", unit={"f": "kHz", "P": "kW/m3"}).periods[0]
     held = np.arange(len(rows)) % 5 == 0
@@ -106,6 +108,7 @@ def test_a_powder_core_is_not_taken_for_a_ferrite(data):
 
 
 @pytest.mark.parametrize("prior", ["ferrite", "none"])
+@pytest.mark.slow
 def test_one_row_is_enough(prior):
     model = fit(table(0.1 * sine()[None], 1e5, np.nan, 1e5), effort=0.05, settings={"prior": prior}).model
     once, twice = predict(model, 0.1 * np.array([sine(), sine()]), [1e5, 2e5], 25)

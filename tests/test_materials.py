@@ -164,6 +164,7 @@ def mean_figure(measure, family, measured, table):
         ("loss", "peak_field", 0.034),
     ],
 )
+@pytest.mark.slow
 def test_loss_on_the_test_rows(measured, family, table, bound):
     assert mean_figure(figures.loss_error, family, measured, table) < bound
 
@@ -180,10 +181,12 @@ def test_two_rings_lose_more_in_a_slower_cycle_and_their_predictors_follow_them(
     assert energy[1] / energy[0] == pytest.approx(fast / slow, rel=0.1)
 
 
+@pytest.mark.slow
 def test_peak_field_on_the_test_rows(measured):
     assert mean_figure(figures.peak_field_error, "dynamic", measured, "peak_field") < 0.079
 
 
+@pytest.mark.slow
 def test_the_field_of_sines_that_no_model_saw(data):
     files = sorted(data.glob("ferrite_bh24/*.npz"))
     assert np.mean([figures.sine_field_error(f"dynamic:{path.stem}", path) for path in files]) < 0.068
@@ -195,6 +198,7 @@ def test_hot_and_slow_trends(measured):
     assert figures.p95(figures.slow_fall_misses("dynamic:N87", measured["N87"].slow_biased), 1.0) < 0.062
 
 
+@pytest.mark.slow
 def test_datasheets_and_the_second_steel_stack(data, measured):
     misses = [figures.datasheet_errors(f"dynamic:{name}", each.datasheet) for name, each in measured.items()]
     for quantity, bound in {"saturation": 0.01, "remanence": 0.115, "coercivity": 0.1}.items():

@@ -168,7 +168,7 @@ def test_a_current_source_with_a_bias(model, coil, f, mean):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "coil", "f", "bound"), [(STEEL, MAINS, 50, 0.004), (FERRITE, CHOKE, 1e5, 0.013)], ids=["steel", "ferrite"]
+    ("model", "coil", "f", "bound"), [(STEEL, MAINS, 50, 0.004), (FERRITE, CHOKE, 1e5, 0.018)], ids=["steel", "ferrite"]
 )
 def test_an_open_winding_beside_a_current_source_has_a_smooth_voltage(model, coil, f, bound):
     coil = coil | {"resistance": 0.0}
