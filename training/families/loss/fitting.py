@@ -46,8 +46,8 @@ UNLIKE = 1.0
 LEAST_FREQUENCY, MOST_FLUX = 5e3, 0.55
 # Up to this many rows a Gaussian process stands between them and the network.
 FEW = 1000
-# Most of what that process gives is a guess, which must yield to the bounds that the cell sets.
-SLOW_LOSS_OF_FEW = 4.0
+# From as few rows as a datasheet has, most of what it gives is a guess, which must yield to the cell's bounds.
+SPARSE, SLOW_LOSS_OF_SPARSE = 60, 4.0
 STEPS, RATE = 2000, 0.006
 GUIDING_LOOPS = 1000
 PRIOR = Setting(
@@ -132,7 +132,7 @@ def adapt(
     weights += model.bias_network.parameters() if biased else []
     steps = round(STEPS * np.clip(len(rows) / FEW, 1, 9) ** 0.5)
     guidance = guidance and guidance.beyond(rows)
-    slow_loss = SLOW_LOSS_OF_FEW if len(rows) <= FEW else SLOW_LOSS
+    slow_loss = SLOW_LOSS_OF_SPARSE if len(rows) <= SPARSE else SLOW_LOSS
     if len(rows) <= FEW:
         rows = GaussianProcess(model, rows, own, options.effort).labelled_rows(rows, options.seed)
     extend_bias_reach(model, rows)
