@@ -62,7 +62,8 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
     sets = _loss_rows(data)
     rows = gather([sets], options.seed).to(options.device)
     prior = PRIOR.read(options.settings)
-    start, cell, domain = options.start, _companion(data, options), ranges_of(sets)
+    start, cell, measured = options.start, _companion(data, options), ranges_of(sets)
+    domain = dict(measured)
     for name, (low, high) in start.domain.items() if isinstance(start, LossModel) else ():
         domain[name] = (min(low, domain[name][0]), max(high, domain[name][1]))
     guidance = _guidance(cell, domain, options.device)
@@ -80,7 +81,7 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
         model = adapt(start, rows, options, options.start is not None, guidance)
         origin = "the given model" if options.start else "the shipped ferrites (the setting prior=none avoids this)"
         notes = [f"Adapted from {origin}. What the rows do not cover rests on that."]
-    model.domain, own = ranges_of(sets), few_temperatures(sets)
+    model.domain, own = measured, few_temperatures(sets)
     model.temperatures = sorted({*own, *(model.temperatures if options.start else ())}) if own else []
     notes += _gaps(sets, model)
     model.domain = domain

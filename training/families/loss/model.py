@@ -173,7 +173,11 @@ class LossModel(Predictor):
         return (1 - torch.maximum(beyond.amax(1), minor)).clamp(0.0, 1.0).double()
 
     def log_loss(self, summary: Tensor) -> Tensor:
-        return self.trend(summary) + self.correction(summary) + self.bias_effect(summary)
+        return self.without_bias(summary) + self.bias_effect(summary)
+
+    def without_bias(self, summary: Tensor, material: Tensor | None = None) -> Tensor:
+        """log P, but for the `bias_effect`."""
+        return self.trend(summary, material) + self.correction(summary, material)
 
     def trend(self, summary: Tensor, material: Tensor | None = None) -> Tensor:
         """log Σⱼ kⱼ·⟨|dB/dt|^αⱼ⟩·peak^(βⱼ − αⱼ). It alone decides how the loss changes far from the data."""
@@ -221,7 +225,7 @@ class LossModel(Predictor):
         log_loss = summary.new_empty(len(summary), len(self.library))
         for column, traits in enumerate(self.library):
             twin.traits[0] = traits
-            log_loss[:, column] = twin.trend(summary) + twin.correction(summary) + bias
+            log_loss[:, column] = twin.without_bias(summary) + bias
         return log_loss
 
     @torch.no_grad()

@@ -22,8 +22,7 @@ def with_neighbours(rows: SummarisedRows, teachers: Sequence[LossModel], count: 
     for material in rows.material.unique():
         own = rows[rows.material == material]
         near = _mixed(own[own.summary[:, FREQUENCY].argsort(stable=True)], count, random)
-        at = (near.summary, near.material)
-        log_loss = torch.stack([each.trend(*at) + each.correction(*at) for each in teachers]).mean(0)
+        log_loss = torch.stack([each.without_bias(near.summary, near.material) for each in teachers]).mean(0)
         measurable = (own.log_loss.min() < log_loss) & (log_loss < own.log_loss.max())
         parts.append(replace(near, log_loss=log_loss)[measurable])
     return SummarisedRows.join(parts)

@@ -112,10 +112,7 @@ class PredictorObjective:
             return 0.0
         free, floors, ceilings = (_some(rows, random) for rows in self.guidance)
         every = SummarisedRows.join([free, free.moved(free.summary.new_tensor([[FASTER]])), floors, ceilings])
-        log_loss = self.model.trend(every.summary, every.material) + self.model.correction(
-            every.summary, every.material
-        )
-        at_free, at_faster, at_floors, at_ceilings = log_loss.chunk(4)
+        at_free, at_faster, at_floors, at_ceilings = self.model.without_bias(every.summary, every.material).chunk(4)
         beyond = (floors.log_loss - at_floors).relu() + (at_ceilings - ceilings.log_loss).relu()
         return (beyond + (at_free + FASTER - at_faster).relu()).mean()
 
