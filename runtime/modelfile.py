@@ -13,6 +13,7 @@ from hystfmu.errors import ModelError
 from hystfmu.files import StrPath, replacing
 from hystfmu.shipped import list_models as list_models
 from hystfmu.shipped import locate as locate
+from hystfmu.shipped import model_bytes
 from hystfmu.spec import Card, CellSpec
 
 if TYPE_CHECKING:  # onnx is slow to import, and a cached model loads without it.
@@ -117,11 +118,11 @@ def read_model(model: StrPath | ModelFile) -> ModelFile:
     path = locate(model)
     if path.stat().st_size > MAX_BYTES:
         raise ModelError(f"{model} is larger than the {MAX_BYTES >> 20} MB that a model file may have")
-    return _opened(str(model), path.read_bytes())
+    return _opened(str(model), model_bytes(path))
 
 
 def _opened(name: str, data: bytes) -> ModelFile:
-    if seal(data[:-_SEAL_BYTES]) != data:
+    if _seal_of(memoryview(data)[:-_SEAL_BYTES]) != data[-_SEAL_BYTES:]:
         raise ModelError(
             f"{name} is damaged, or hystfmu did not write it: its checksum is missing or wrong. "
             "Copy it again, or write it with `hystfmu fit` or `hystfmu.export.export_onnx`"
@@ -129,8 +130,12 @@ def _opened(name: str, data: bytes) -> ModelFile:
     return ModelFile(name, data)
 
 
+def _seal_of(body: bytes | memoryview) -> bytes:
+    return _SEAL + hashlib.sha256(body).hexdigest().encode("ascii")
+
+
 def seal(body: bytes) -> bytes:
-    return body + _SEAL + hashlib.sha256(body).hexdigest().encode("ascii")
+    return body + _seal_of(body)
 
 
 def pack(

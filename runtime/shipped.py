@@ -1,4 +1,9 @@
-"""The shipped models by name. Nothing here imports NumPy or ONNX, so that listing them is quick."""
+"""The shipped models by name. Nothing here imports NumPy or ONNX, so that listing them is quick.
+
+The `loss` models share their networks, so each is stored as a *part*: its file without the tensors that stand in the
+folder's `SHARED`. A part starts with a line of JSON, which lists for each such tensor how many of the part's own bytes
+come first, and its start and size in `SHARED`. Joined, they are the model file as it was written, checksum and all.
+"""
 
 import difflib
 import json
@@ -11,6 +16,7 @@ from hystfmu.errors import ModelError
 from hystfmu.files import StrPath
 
 LIBRARY = Path(models.__file__).parent
+PART, SHARED = ".part", "shared.bin"
 SUGGESTIONS = 5
 _CARD, _CONFIG = b'"card": ', b', "config": '
 
@@ -28,8 +34,29 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold().replace("μ", "u").replace("ƒ", "f")
 
 
+def models_in(folder: Path) -> dict[str, Path]:
+    """By material. A whole file goes before a part of the same name."""
+    paths = list(folder.iterdir())
+    return {path.stem: path for suffix in (PART, ".onnx") for path in paths if path.suffix == suffix}
+
+
 def _files() -> dict[str, Path]:
-    return {f"{path.parent.name}:{path.stem}": path for path in LIBRARY.glob("*/*.onnx")}
+    folders = (each for each in LIBRARY.iterdir() if each.is_dir())
+    return {f"{folder.name}:{material}": path for folder in folders for material, path in models_in(folder).items()}
+
+
+def model_bytes(path: Path) -> bytes:
+    """Those of a whole file, or of a part that is joined with what it shares."""
+    if path.suffix != PART or not path.with_name(SHARED).is_file():
+        return path.read_bytes()
+    shared, pieces = memoryview(path.with_name(SHARED).read_bytes()), []
+    with path.open("rb") as part:
+        try:
+            for own, start, size in json.loads(part.readline()):
+                pieces += [part.read(own), shared[start : start + size]]
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"{path} is damaged: install hystfmu again") from error
+        return b"".join([*pieces, part.read()])
 
 
 def list_models() -> list[str]:
@@ -58,7 +85,7 @@ def nearest_names(name: str, names: list[str]) -> list[str]:
 
 
 def locate(model: StrPath) -> Path:
-    """The file of a shipped model, or else the path itself."""
+    """The file or the part of a shipped model, or else the path itself."""
     text = str(model)
     if Path(text).is_file():
         return Path(text)
@@ -66,8 +93,8 @@ def locate(model: StrPath) -> Path:
     if name_key(family).isalpha() and (folder := LIBRARY / name_key(family)).is_dir():
         if material.isalnum() and (exact := folder / f"{material}.onnx").is_file():
             return exact
-        for path in folder.glob("*.onnx"):
-            if name_key(path.stem) == name_key(material):
+        for name, path in models_in(folder).items():
+            if name_key(name) == name_key(material):
                 return path
     if text.lower().endswith(".onnx"):
         raise ModelError(f"{text} is neither a model file nor a shipped model's name, such as energy:NO20")

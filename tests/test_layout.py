@@ -124,7 +124,7 @@ def test_quick_starts_import_nothing_heavy(program, heavy):
 
 
 def test_library_stays_under_15_mb():
-    assert 1e6 < sum(path.stat().st_size for path in (ROOT / "models").rglob("*.onnx")) < 15e6
+    assert 1e6 < sum(path.stat().st_size for path in (ROOT / "models").glob("*/*.*")) < 15e6
 
 
 def test_benchmarks_still_fit_together():

@@ -11,7 +11,7 @@ import hystfmu
 from hystfmu import ModelError, core_loss
 from hystfmu.cli import main
 from hystfmu.modelfile import read_model
-from hystfmu.shipped import LIBRARY, locate, shipped_models
+from hystfmu.shipped import LIBRARY, SHARED, locate, models_in, shipped_models
 from hystfmu.spec import MAKERS_LAW, MAKERS_POINTS, MEASURED, MU0
 from hystfmu.training.classes import CLASSES, class_key
 from hystfmu.training.families.dynamic import FAMILY
@@ -19,6 +19,7 @@ from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
 from hystfmu.training.families.dynamic.separated.terms import SLOPES, Terms, columns_at, fitted_columns
 from hystfmu.training.family import FitOptions
 from hystfmu.training.library import figures, makers
+from hystfmu.training.library.sharing import share
 from hystfmu.training.readers import read
 from hystfmu.training.registry import rebuild
 
@@ -48,6 +49,24 @@ def test_the_library_has_what_designers_look_for():
     for name in ("N97", "3C97", "PC95", "Kool Mµ 60", "high flux 125", "MPP_60", "Mix-26", "M19_29Ga", *steels):
         assert locate(f"dynamic:{name}").is_file()
     assert sum(len(zlib.compress(path.read_bytes(), 1)) for path in LIBRARY.glob("*/*.*")) < 15e6
+
+
+def test_the_loss_models_network_is_shipped_once():
+    layer = read_model("loss:N87").weights["network.layers.1"].tobytes()
+    assert sum(path.read_bytes().count(layer) for path in LIBRARY.glob("*/*.*")) == 1
+
+
+def test_parts_join_to_the_files_that_were_written(tmp_path):
+    files = {name: read_model(f"loss:{name}").data for name in ("N87", "N49", "77")}
+    for names in (("N87", "N49"), ("N49", "77")):
+        for name in names:
+            (tmp_path / f"{name}.onnx").write_bytes(files[name])
+        share(tmp_path)
+    assert {name: read_model(path).data for name, path in models_in(tmp_path).items()} == files
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 0.5 * sum(map(len, files.values()))
+    (tmp_path / SHARED).write_bytes(b"other networks")
+    with pytest.raises(ModelError, match="is damaged"):
+        read_model(tmp_path / "N87.part")
 
 
 def test_list_searches_and_says_what_each_card_says(capsys):

@@ -1,7 +1,5 @@
 """`core_loss` and the shipped loss models."""
 
-import shutil
-
 import numpy as np
 import pytest
 from conftest import ROOT
@@ -9,7 +7,7 @@ from conftest import ROOT
 import hystfmu
 from hystfmu import InputError, ModelError, OutOfRangeWarning, core_loss
 from hystfmu.loss.periods import resample
-from hystfmu.modelfile import locate, read_model
+from hystfmu.modelfile import read_model
 from hystfmu.predictor import CompiledPredictor
 
 pytestmark = pytest.mark.filterwarnings("ignore::hystfmu.OutOfRangeWarning")
@@ -207,7 +205,7 @@ def test_arguments_broadcast():
 
 def test_a_rewritten_file_is_read_again(tmp_path):
     for material in ("N87", "N49"):
-        shutil.copy(locate(f"loss:{material}"), tmp_path / "mine.onnx")
+        (tmp_path / "mine.onnx").write_bytes(read_model(f"loss:{material}").data)
         assert core_loss(tmp_path / "mine.onnx", 0.1 * sine(), 1e5, 25) == core_loss(material, 0.1 * sine(), 1e5, 25)
 
 

@@ -9,6 +9,7 @@ import torch
 
 from hystfmu.engines.choice import usable_threads
 from hystfmu.training.library import datasheets, energy, hystrnn, paired
+from hystfmu.training.library.sharing import share
 
 RECIPES = {
     "energy": energy.build,
@@ -50,6 +51,8 @@ def main() -> None:
         for build in dict.fromkeys(RECIPES[family] for family in args.family or RECIPES):
             print("Training", " and ".join(name for name, each in RECIPES.items() if each is build), "...", flush=True)
             build(args.data.resolve(), args.output.resolve(), executor, args.effort)
+            if build is paired.build:
+                share(args.output / "loss")
 
 
 if __name__ == "__main__":
