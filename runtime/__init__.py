@@ -4,10 +4,10 @@
 >>> B = core.step(100.0, 1e-4)
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hystfmu.errors import EngineError, HystfmuError, InputError, ModelError, OutOfRangeWarning, RunawayError
+from hystfmu.lazy import lazy_attribute
 
 if TYPE_CHECKING:
     from hystfmu.core import Core, load
@@ -34,7 +34,6 @@ __all__ = [
     "sweep",
 ]
 
-# Imported on first use, so that `hystfmu --help` does not wait for NumPy.
 _HOMES = {
     "Core": "core",
     "load": "core",
@@ -48,9 +47,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hystfmu' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"hystfmu.{_HOMES[name]}"), name))
+    return lazy_attribute(__name__, name, _HOMES)
 
 
 def __dir__() -> list[str]:

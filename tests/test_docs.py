@@ -46,3 +46,10 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target), f"{target.name} has no heading for #{anchor}"
     assert page.name == "README.md" or f"(docs/{page.name})" in text(PAGES[0]), "the README's table lacks this page"
+
+
+def test_each_dotted_name_works_after_a_bare_import():
+    names = {name for page in PAGES for name in re.findall(r"`(hystfmu(?:\.\w+)+)", text(page))}
+    program = ["import hystfmu", *sorted(name.removesuffix(".NAME") for name in names)]
+    assert "hystfmu.fmu.spice.write_spice" in program
+    subprocess.run([sys.executable, "-c", "\n".join(program)], check=True)

@@ -1,7 +1,8 @@
 """Readers, families, fitting and reports. Only fitting needs torch, so each part is imported on first use."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from hystfmu.lazy import lazy_attribute
 
 if TYPE_CHECKING:
     from hystfmu.training.fitting import fit
@@ -15,6 +16,4 @@ _HOMES = {"fit": "fitting", "read": "readers", "rebuild": "registry", "write_rep
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return lazy_attribute(__name__, name, _HOMES)
