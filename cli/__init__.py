@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any, NoReturn
 
 from hystfmu.errors import HystfmuError, OutOfRangeWarning
 
@@ -22,15 +24,44 @@ COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="hystfmu", description="Measured magnetic cores in circuit simulation.")
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a plain number. Write it without its unit, as 0.5e-3, and part several by spaces"
+        ) from None
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes numbers as engineers write them, and gives an error without the long usage that would bury it."""
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self.register("type", float, _number)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # before Python 3.14, -5e-2 passes for an option
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hystfmu: error: {message}. See `{self.prog} --help`\n")
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="hystfmu", description="Measured magnetic cores in circuit simulation.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         module = import_module(f"hystfmu.cli.{name}")
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         module.configure(command)
-        command.set_defaults(execute=module.execute)
-    args = parser.parse_args(arguments)
+        command.set_defaults(execute=module.execute, command=command)
+    args, unknown = parser.parse_known_args(arguments or ["--help"])
+    if unknown:
+        hint = "" if unknown[0].startswith("-") else ". Put quotes around a name that has spaces"
+        args.command.error(f"unrecognised arguments: {' '.join(unknown)}{hint}")
+    return args
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parse(sys.argv[1:] if arguments is None else arguments)
     if hasattr(sys.stdout, "reconfigure"):  # cards hold symbols that a Windows pipe's code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:  # as the command, and not inside another program

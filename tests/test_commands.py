@@ -67,6 +67,38 @@ def test_error_is_one_line_without_a_traceback(arguments, message, capsys, tmp_p
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--inductance 400u", "--inductance: '400u' is not a plain number"),
+        ("--turns 34,2,2", "'34,2,2' is not a plain number.*part several by spaces"),
+        ("--shape ETD 39", "unrecognised arguments: 39. Put quotes"),
+        ("--temperature 100", "unrecognised arguments: --temperature 100"),
+    ],
+)
+def test_a_mistyped_option_gets_one_line_that_points_to_the_help(options, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(f"export energy:NO20 -o x.fmu {options}".split())
+    assert re.fullmatch(f"hystfmu: error: .*{message}.* See `hystfmu export --help`\n", capsys.readouterr().err)
+
+
+def test_a_negative_number_may_have_an_exponent(tmp_path):
+    assert main(f"export energy:NO20 -o {tmp_path / 'core.c'} --B-start -5e-2".split()) == 0
+    assert "-0.05" in (tmp_path / "core.c").read_text()
+
+
+def test_the_bare_command_lists_what_it_can_do(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([])
+    assert "train a model" in capsys.readouterr().out
+
+
+def test_a_report_maps_the_loss_of_a_model_whose_data_begin_at_0_hz(tmp_path):
+    assert read_model("dynamic:N97").spec.ranges["f"][0] == 0
+    assert main(["report", "dynamic:N97", "-o", str(tmp_path / "N97.html")]) == 0
+    assert "Loss map" in (tmp_path / "N97.html").read_text(encoding="utf-8")
+
+
 def test_fit_lists_the_settings_of_a_family(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["fit", "--help-settings", "energy"])

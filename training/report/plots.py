@@ -20,7 +20,7 @@ from hystfmu.training.evaluation import Comparison, predict_curve, predict_loss,
 from hystfmu.training.figures import nearest_to_room
 from hystfmu.training.readers.losses import SINE, ideal_flux
 
-MEASURED, MODELLED = "#1c2330", "#e4572e"
+DATA_COLOUR, MODEL_COLOUR = "#1c2330", "#e4572e"
 MOST_PANELS = 9
 _GRID = 12
 
@@ -109,7 +109,7 @@ def loop_picture(model: ModelFile, comparison: Comparison, datasheet: Datasheet 
         curves = _own_loops(model)
         for panel in axes:
             for curve in curves:
-                _draw(panel, curve, MODELLED, 1.2)
+                _draw(panel, curve, MODEL_COLOUR, 1.2)
             if datasheet:
                 _mark_datasheet(panel, datasheet)
             panel.set(**_axis_labels(model.spec))
@@ -123,8 +123,8 @@ def loop_picture(model: ModelFile, comparison: Comparison, datasheet: Datasheet 
         pairs, labels["ylabel"] = straightened, f"{labels['ylabel']}, less a line"
     figure, axes = _panels(max(len(pairs), 2))
     for panel, (measured, modelled) in zip(axes, pairs * 2, strict=False):
-        _draw(panel, measured, MEASURED, 2.0, "measured")
-        _draw(panel, modelled, MODELLED, 1.0, "modelled")
+        _draw(panel, measured, DATA_COLOUR, 2.0, "measured")
+        _draw(panel, modelled, MODEL_COLOUR, 1.0, "modelled")
         panel.set(**labels)
         panel.set_title(_literal(short_name(measured.source)[-48:]), fontsize="medium")
     if len(pairs) == 1:
@@ -169,7 +169,7 @@ def _mark_datasheet(panel: Axes, sheet: Datasheet) -> None:
         nearest_to_room(values) if values else np.nan
         for values in (sheet.B_sat, sheet.H_sat, sheet.B_remanent, sheet.H_coercive)
     )
-    panel.plot([H_sat, 0, H_c], [B_sat, B_r, 0], "o", color=MEASURED)
+    panel.plot([H_sat, 0, H_c], [B_sat, B_r, 0], "o", color=DATA_COLOUR)
 
 
 def _joined(comparison: Comparison) -> tuple[Array, ...]:
@@ -185,6 +185,7 @@ def loss_picture(model: ModelFile, comparison: Comparison) -> Picture | None:
     f, B, T, P, _ = _joined(comparison)
     top = spec.ranges.get("B", (0, 1))[1]
     f_low, f_high = spec.ranges.get("f") or ((f.min(), f.max()) if len(f) else (0.2 / spec.period, 5 / spec.period))
+    f_low = f_low or min(0.2 / spec.period, f_high / 10)  # slow loops count as 0 Hz, which no logarithmic axis has
     wider = max(1.3, np.sqrt(10 * f_low / f_high))  # a decade at least
     B_low, B_high = (min(B.min(), top / 4), max(B.max(), top / 2)) if len(B) else (top / 20, top)
     grid = np.meshgrid(np.geomspace(f_low / wider, f_high * wider, _GRID), np.geomspace(B_low / 1.1, B_high, _GRID))
@@ -208,7 +209,7 @@ def loss_picture(model: ModelFile, comparison: Comparison) -> Picture | None:
         _plain_ticks(panel.xaxis, EngFormatter())
         _plain_ticks(panel.yaxis, "{x:g}")
         near = np.flatnonzero(~(np.abs(T - at) > 5) | (TEMPERATURE.name not in spec.ranges))[:400]
-        panel.scatter(f[near], B[near], 16, P[near], edgecolors=MEASURED, linewidths=0.4, **colours)
+        panel.scatter(f[near], B[near], 16, P[near], edgecolors=DATA_COLOUR, linewidths=0.4, **colours)
         if TEMPERATURE.name in spec.ranges:
             panel.set_title(f"{at:g} °C", fontsize="medium")
     figure.colorbar(shading, ax=axes, label="loss [W/m³]")
@@ -231,13 +232,13 @@ def error_picture(comparison: Comparison) -> Picture | None:
     figure, axes = _panels(len(kinds) + 1 if len(of_losses) else len(kinds))
     for panel, (label, values) in zip(axes, kinds.items(), strict=False):
         reach = 1.2 * np.quantile(np.abs(values), 0.99) or 1.0
-        panel.hist(values.clip(-reach, reach), np.linspace(-reach, reach, 42).tolist(), color=MODELLED)
+        panel.hist(values.clip(-reach, reach), np.linspace(-reach, reach, 42).tolist(), color=MODEL_COLOUR)
         panel.set(xlabel=label, ylabel="samples" if values is of_curves else "rows")
     if len(of_losses):
         f, _, _, P, _ = _joined(comparison)
         dots = axes[-1].scatter(P, of_losses, 10, f, norm=LogNorm(f.min() / 1.6, f.max() * 1.6))
         axes[-1].set(xscale="log", xlabel="measured loss [W/m³]", ylabel="error of the loss [%]")
-        axes[-1].axhline(0, color=MEASURED, linewidth=0.7)
+        axes[-1].axhline(0, color=DATA_COLOUR, linewidth=0.7)
         _plain_ticks(figure.colorbar(dots, label="f [Hz]").ax.yaxis, EngFormatter())
     return Picture.of(
         "Error distribution", "Modelled less measured. The outermost bars hold all that lies beyond.", figure
