@@ -125,6 +125,8 @@ def _infer_drive(table: Table, spec: CellSpec) -> str:
         if not spec.magnetic:
             return "x"
         drives = [name for name in _MAGNETIC_DRIVES if column and column.quantity == name]
+    elif spec.magnetic and (table.options.v is None) != (table.options.i is None):
+        return "i" if table.options.v is None else "v"
     elif spec.magnetic:
         drives = [name for name in _MAGNETIC_DRIVES if table.find(name) or table.named(f"{name}1")]
     else:

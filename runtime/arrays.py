@@ -24,6 +24,13 @@ def value_at(feed: Any, core: int, step: int) -> Any:
     return on_host(feed[min(core, feed.shape[0] - 1), min(step, feed.shape[1] - 1)]).squeeze()
 
 
+def resembles_times(dt: np.ndarray) -> bool:
+    """Whether the lengths of many steps rise evenly from about zero, as the times of their samples would."""
+    if dt.ndim != 1 or len(dt) < 16 or not 0 <= 8 * dt[0] < dt[-1] < np.inf:
+        return False
+    return bool(np.allclose(np.diff(dt), dt[1] - dt[0], rtol=1e-3, atol=0) and dt[0] < 1.01 * (dt[1] - dt[0]))
+
+
 class ArrayAdapter:
     """Converts the values of one core or batch.
 
@@ -58,7 +65,12 @@ class ArrayAdapter:
         values, rank = values if library else numbers(slot.name, values), len(self._shapes[slot.name])
         if rank and slot.port.size == 1 and (values.ndim == 1 or values.shape[-1:] not in ((), (1,))):
             values = values[..., None]
-        if values.ndim <= rank:
+        if rank and (values.ndim < 2 or values.shape[-1] != slot.port.size):
+            raise InputError(
+                f"run takes {slot.name} in the shape (steps, {slot.port.size}), with a row for each step, "
+                f"not {tuple(values.shape)}"
+            )
+        if not values.ndim:
             raise InputError(f"run takes a value of {slot.name} for each step; use step for a single one")
         steps = values.shape[-1 - rank]
         if library and self.batch_shape and values.ndim == rank + 1:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.circuit.checks import check_gap, check_metres, check_values
+from hystfmu.circuit.checks import check_gap, check_metres, check_values, known_names
 from hystfmu.circuit.fringing import ROUND_POST
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS
+from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS, WOUND_CORE
 from hystfmu.circuit.reading import Declaration, is_network, read_network
 from hystfmu.circuit.shapes import check_stack, find_shape
 from hystfmu.circuit.wound import ROUND_LEGS, poles_values
@@ -18,13 +18,14 @@ from hystfmu.errors import InputError
 from hystfmu.gap_solving import solve_gap
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count
-from hystfmu.spec import Port
+from hystfmu.spec import AVERAGING_TIME, TEMPERATURE, Port
 
 Source = Declaration | ModelFile
 
 # The parameters that `check_sizes` weighs against each other.
 GEOMETRY = PARAMETERS.keys() - {"turns", "B_start"}
 GAP_OPTIONS = ("gap", "spacer", "AL", "inductance")
+_WOUND_OPTIONS = (*WOUND_CORE, *CATALOGUE_OPTIONS, "B_start", TEMPERATURE.name, AVERAGING_TIME.name)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ def resolve(
         return _network(read if drive is None else read.driven_by(drive), batch, options)
     if not isinstance(drive, str | None):
         raise InputError(f"a model has one drive, not {drive!r:.60}: declare a network to give each winding its own")
+    for name in ("turns", "shape") if drive in (None, "H", "B") else ():
+        if name in options and read.spec.relates_H_and_B and name not in _own_parameters(read):
+            raise InputError(f"{name} is for a wound core: choose the drive v or i, to impose a voltage or a current")
     # Reading the spec imports onnx, so it is left to the program's own checks unless a gap is to be solved.
     solves_gap = bool(options.keys() & {"AL", "inductance"})
     if drive not in ("v", "i") or dimensions > 1 or (solves_gap and not read.spec.relates_H_and_B):
@@ -105,6 +109,10 @@ def _wound_core(
     model: ModelFile, drive: str, batch: int | None, engine: str | None, options: dict[str, Any]
 ) -> Component:
     options = {name: value for name, value in options.items() if value is not None or name not in CATALOGUE_OPTIONS}
+    for name in options:
+        if name not in (*_WOUND_OPTIONS, "poles") and name not in _own_parameters(model):
+            known = dict.fromkeys([*_WOUND_OPTIONS, *_own_parameters(model)])
+            raise InputError(f"a wound core has no parameter {name!r}. {known_names(name, known)}")
     gap_option = gap_option_among(options)
     windings = count_windings(options, batch)
     parameters = {"gap": 0.0} | _with_geometry(options)
@@ -123,6 +131,10 @@ def _wound_core(
         target = parameters.pop(gap_option)
         parameters["gap"] = solve_gap(model, gap_option, target, windings, batch, engine, parameters)
     return Component(Wiring(model, drive, windings=windings, legs=poles.shape[-1] // 3), parameters)
+
+
+def _own_parameters(model: ModelFile) -> list[str]:
+    return [port.name for port in model.spec.inputs + model.spec.parameters]
 
 
 def _refuse_drive_first(model: ModelFile, drive: str) -> None:
@@ -145,6 +157,6 @@ def _with_geometry(options: dict[str, Any]) -> dict[str, Any]:
     if twice := [key for key in ("area", "length", "poles") if key in options]:
         raise InputError(f"the shape sets {twice[0]}: give one or the other")
     shape = find_shape(name, stack)
-    gaps = numbers("gap", options.get("gap", 0.0))
-    shape.check_gap(gaps[np.isfinite(gaps)].max(initial=0.0), "spacer" if has_spacer else "gap")
+    gap = numbers("gap", options.get("gap", 0.0))
+    check_gap("spacer" if has_spacer else "gap", gap, shape.leg, f"that of {shape.name}")
     return options | {"area": shape.area, "length": shape.length, "poles": poles_values(shape.poles(has_spacer))}

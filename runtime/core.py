@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.arrays import ArrayAdapter, value_at
+from hystfmu.arrays import ArrayAdapter, resembles_times, value_at
 from hystfmu.circuit.network import Network
 from hystfmu.circuit.parts import WOUND_CORE
 from hystfmu.circuit_view import CircuitView
@@ -153,10 +153,11 @@ class Core:
         steps, drive = arrays.waveform(layout[self.drive], values, library)
         if outputs is not None:
             try:
-                slots = {name: self._outputs[name] for name in outputs}
+                slots = {name: self._outputs[name] for name in ([outputs] if isinstance(outputs, str) else outputs)}
             except KeyError as error:
                 raise InputError(f"there is no output {error}; there are {', '.join(self._outputs)}") from None
-        dt = dt if isinstance(dt, float) else numbers("dt", dt).copy()
+        if not isinstance(dt, float) and resembles_times(dt := numbers("dt", dt).copy()):
+            warnings.warn("dt rises as a time does, but it is the length of each step: give np.diff(t)", stacklevel=2)
         feeds = [(layout["dt"], arrays.feed(layout["dt"], dt, steps)), (layout[self.drive], drive)]
         for name, value in inputs.items():
             slot = settable(layout, name, roles=("input",))

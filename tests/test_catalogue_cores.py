@@ -88,7 +88,7 @@ def test_an_fmu_has_the_same_catalogue_core():
     [
         (ETD | {"shape": "ETD 35"}, "unknown shape 'ETD 35'.*nearest are ETD 34"),
         (ETD | {"area": 1e-4}, "the shape sets area"),
-        (ETD | {"gap": 0.03}, "longer than the leg of ETD 34"),
+        (ETD | {"gap": 0.03}, "longer than its leg: that of ETD 34"),
         (ETD | {"spacer": 0.5}, "spacer = 0.5 m.*0.5 mm is 0.0005"),
         (ETD | {"gap": 1e-3, "AL": 1e-7}, "gap and AL each set the gap"),
         (ETD | {"AL": 250}, "AL = 250 H is out of this core's reach.*Give it in H"),
@@ -102,7 +102,9 @@ def test_an_fmu_has_the_same_catalogue_core():
         (PLAIN | {"length": 45}, "length = 45.*SI units: 45 mm is 0.045"),
         (PLAIN | {"gap": [1e-3, 0.45], "batch": 2}, "gap = 0.45 m"),
         (PLAIN | {"turns": [10, 20], "batch": 3}, "For inductors give.*For transformers give leakage"),
-        (ETD | {"drive": "B"}, "no parameter 'shape'"),
+        (ETD | {"drive": None}, "turns is for a wound core: choose the drive v or i"),
+        ({"shape": "ETD34", "turn": 20}, "no parameter 'turn'. Did you mean turns"),
+        (ETD | {"Al": 1e-7}, "no parameter 'Al'. Did you mean AL"),
     ],
     ids=str,
 )

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -199,7 +200,7 @@ def test_mean_loss_is_a_low_pass_of_the_loss():
         ({"device": "tpu"}, InputError, "device must be"),
         ({"batch": 0}, InputError, "batch must be"),
         ({"batch": 10**10}, InputError, "at most"),
-        ({"turns": 10}, InputError, "no parameter 'turns'"),
+        ({"gap": 1e-3}, InputError, "no parameter 'gap'"),
         ({"drive": "v", "turns": 10}, InputError, "missing: area, length"),
         ({"drive": "v", **COIL, "gap": -1e-3}, InputError, "gap must be finite and not negative"),
         ({"T_degC": -300}, InputError, "at least -273.15"),
@@ -217,6 +218,23 @@ def test_misspelt_parameter_is_not_silently_kept():
         core.T_degc = 60
     with pytest.raises(InputError, match="no parameter 'B'"):
         core.B = 1.0
+
+
+@pytest.mark.parametrize("shape", [(2, 50), (50,)])
+def test_a_transformer_says_which_axis_holds_its_windings(shape):
+    transformer = hystfmu.load(STEEL, "v", **COIL | {"turns": [100, 20]}, leakage=1e-5)
+    with pytest.raises(InputError, match=r"shape \(steps, 2\), with a row for each step"):
+        transformer.run(np.ones(shape), 1e-4)
+
+
+def test_times_in_place_of_steps_get_a_warning():
+    core, t = hystfmu.load(STEEL), np.linspace(0, 0.02, 201)
+    for times in (t[:-1], t[1:]):
+        with pytest.warns(UserWarning, match=r"give np.diff\(t\)"):
+            core.run(np.ones(200), times)
+    with warnings.catch_warnings(action="error"):
+        for steps in (np.diff(t), np.geomspace(1e-9, 1, 200), np.linspace(1e-4, 1e-3, 200)):
+            assert list(core.run(np.ones(200), steps, outputs="w_loss").values) == ["w_loss"]
 
 
 def test_trace_as_table_and_plot():

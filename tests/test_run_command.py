@@ -42,6 +42,12 @@ def test_the_drive_follows_from_the_columns(run):
     np.testing.assert_allclose(out["i [A]"], trace.i, atol=1e-9)
 
 
+def test_the_one_column_that_is_chosen_is_the_drive(run):
+    columns = {"t": [0.0, 1e-3], "v(a)": [1.0, 1.0], "v(b)": [2.0, 2.0], "i(l1)": [0.0, 0.1], "i(l2)": [0.0, 0.2]}
+    out = run(columns, "--v", "v(b)", *(f"--{name}={value}" for name, value in WINDING.items()))
+    assert out["psi [Wb]"].to_list() == pytest.approx([0, 2e-3])
+
+
 def test_a_record_starts_at_its_first_row_with_no_loss_and_needs_no_time(run):
     out = run({"B [mT]": [1000, 500, 1000], "note": ["a", "b", "c"]}, "--outputs", "H,w_loss")
     assert out.columns == ["B [T]", "H [A/m]", "w_loss [J/m3]"]

@@ -101,7 +101,15 @@ def test_a_ring_has_the_area_and_length_of_its_closed_form():
 
 @pytest.mark.parametrize(
     ("given", "name"),
-    [("ETD34", "ETD 34/17/11"), (" etd 34/17/11", "ETD 34/17/11"), ("PQ2625", "PQ 26/25"), ("EE25/13/7", "E 25/13/7")],
+    [
+        ("ETD34", "ETD 34/17/11"),
+        (" etd 34/17/11", "ETD 34/17/11"),
+        ("PQ2625", "PQ 26/25"),
+        ("EE25/13/7", "E 25/13/7"),
+        ("ETD-39", "ETD 39/20/13"),
+        ("PQ32-20", "PQ 32/20"),
+        ("R22,1x13,7x7,9", "T 22.1/13.7/7.9"),
+    ],
 )
 def test_names(given, name):
     assert find_shape(given).name == name
@@ -125,7 +133,6 @@ def test_every_family_is_there_and_its_shapes_are_found_by_name():
         (lambda: find_shape("E42"), "ambiguous.*E 42/21/15, E 42/21/20"),
         (lambda: find_shape(34), "must be a name"),
         (lambda: find_shape("ETD34", stack=1.5), "whole number"),
-        (lambda: find_shape("ETD34").check_gap(0.5), "longer than the leg of ETD 34/17/11.*0.0005"),
         (lambda: find_shape("T 22.1/13.7/7.9").poles(spacer=True), "ring"),
     ],
 )

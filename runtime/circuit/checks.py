@@ -1,7 +1,9 @@
 """What a network must be like to have one solution. Each error names the place and the cure."""
 
+import difflib
 import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -69,6 +71,13 @@ def check_gap(where: str, gap: Any, leg: Any, leg_name: str) -> None:
             f"{where} = {size:g} m is longer than its leg: {leg_name} has {leg[too_long][0]:g} m. "
             f"Give SI units, in metres: {size:g} mm is {size * 1e-3:g}"
         )
+
+
+def known_names(unknown: str, known: Collection[str]) -> str:
+    """The end of an error about a misspelt name."""
+    spellings = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(unknown[:100].lower(), spellings, 1)
+    return (f"Did you mean {spellings[near[0]]}? " if near else "") + f"It takes {', '.join(known)}"
 
 
 def place(part: Part) -> str:

@@ -1,8 +1,7 @@
 """Read a network from a TOML file or a dict. docs/networks.md gives the format."""
 
-import difflib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -10,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from hystfmu.circuit.checks import MAX_BRANCHES, MAX_LIMBS, MAX_NETWORK_WINDINGS, check_count, check_network
+from hystfmu.circuit.checks import (
+    MAX_BRANCHES,
+    MAX_LIMBS,
+    MAX_NETWORK_WINDINGS,
+    check_count,
+    check_network,
+    known_names,
+)
 from hystfmu.circuit.network import Network
 from hystfmu.circuit.parts import Gap, Leakage, Limb, Part, Winding
 from hystfmu.errors import HystfmuError, InputError
@@ -145,10 +151,7 @@ def _material(where: str, value: Any, folder: Path) -> ModelFile:
         raise InputError(f"{where}: cannot read it ({error.strerror})") from error
 
 
-def _check_keys(where: str, table: Mapping[str, Any], known: Iterable[str]) -> None:
-    known = list(known)
+def _check_keys(where: str, table: Mapping[str, Any], known: Collection[str]) -> None:
     for key in table:
         if key not in known:
-            near = difflib.get_close_matches(str(key)[:LONGEST_NAME], known, 1)
-            hint = f" Did you mean {near[0]}?" if near else ""
-            raise InputError(f"{where} has the unknown key {key!r:.70}.{hint} It takes {', '.join(known)}")
+            raise InputError(f"{where} has the unknown key {key!r:.70}. {known_names(str(key), known)}")

@@ -61,13 +61,6 @@ class Shape:
         side = math.sqrt(self.area)
         return tuple(Poles(face / self.area, perimeter / side, self.leg / side) for face, perimeter in legs)
 
-    def check_gap(self, gap: float, key: str = "gap") -> None:
-        if gap >= self.leg:
-            raise InputError(
-                f"{key} = {gap:g} m is longer than the leg of {self.name}, which has {self.leg:g} m. "
-                f"Give it in metres: {gap:g} mm is {gap * 1e-3:g}"
-            )
-
 
 def check_stack(count: object) -> None:
     if isinstance(count, bool) or not isinstance(count, Real) or count not in range(1, LARGEST_STACK + 1):
@@ -114,9 +107,9 @@ def _catalogue() -> tuple[Shape, ...]:
 
 @lru_cache(maxsize=8192)
 def _key(name: str) -> str:
-    """Makers write R 10×6×4 or TX10/6/4 for the ring T 10/6/4, EE for E, and 4.0 for 4."""
-    key = re.sub(r"\s", "", name).casefold()
-    key = re.sub(r"(?<=\d)[x×*](?=\d)", "/", key)
+    """Makers write R 10×6×4 or TX10/6/4 for the ring T 10/6/4, EE for E, ETD-39 for ETD 39, and 4,0 for 4."""
+    key = re.sub(r"\s", "", name).casefold().replace(",", ".")
+    key = re.sub(r"(?<=\d)[x×*-](?=\d)", "/", key).replace("-", "")
     key = re.sub(r"(?<=\d)\.0+(?!\d)", "", key)
     return re.sub(r"^ee(?=\d)", "e", re.sub(r"^(r|tx|tn|tc)(?=\d)", "t", key))
 
