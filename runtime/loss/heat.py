@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
 from hystfmu.errors import InputError, RunawayError
+from hystfmu.loss.roots import root
 
 # In K: a core is warmed in steps between the first two, and its steady temperature is found within the third.
 MOST_WARMING, LEAST_WARMING, TOLERANCE = 10.0, 0.1, 0.02
-MOST_TRIALS = 20
 
 
 def steady_temperature(watts_at: Callable[[float], float], T_ambient: float, R_thermal: float) -> float:
@@ -18,25 +20,20 @@ def steady_temperature(watts_at: Callable[[float], float], T_ambient: float, R_t
         """How much hotter the loss at this temperature would make the core."""
         return T_ambient + R_thermal * watts_at(T_degC) - T_degC
 
-    cool = hot = T_ambient
-    step = MOST_WARMING
-    while excess(hot) > TOLERANCE:
-        hotter = hot + min(step, 2 * excess(hot) + 1)
+    cool, longest_step = T_ambient, MOST_WARMING
+    while excess(cool) > TOLERANCE:
+        step = min(longest_step, 2 * excess(cool) + 1)
         try:
-            excess(hotter)
+            is_past_balance = excess(cool + step) < 0
         except InputError as error:  # the core saturates there, or is past its Curie point
-            step /= 4
-            if step < LEAST_WARMING:
+            longest_step /= 4
+            if longest_step < LEAST_WARMING:
                 raise RunawayError(
-                    f"thermal runaway: up to {hot:.0f} °C the core makes more heat than it sheds, and then "
+                    f"thermal runaway: up to {cool:.0f} °C the core makes more heat than it sheds, and then "
                     f"{str(error).partition('. ')[0]}"
                 ) from error
-        else:
-            cool, hot = hot, hotter
-    found = hot
-    for _ in range(MOST_TRIALS):
-        if abs(excess(found)) <= TOLERANCE:
-            break
-        found = cool + (hot - cool) * excess(cool) / (excess(cool) - excess(hot))
-        cool, hot = (found, hot) if excess(found) > 0 else (cool, found)
-    return found
+            continue
+        if is_past_balance:
+            return float(root(lambda T: np.array(-excess(float(T))), np.array(cool), step, TOLERANCE))
+        cool += step
+    return cool

@@ -1,6 +1,5 @@
 """Step a cell through periods of B until it has settled."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from hystfmu.core import Core, load
 from hystfmu.engines.choice import GPU_BLOCK
 from hystfmu.floats import Array
+from hystfmu.loss.roots import root
 from hystfmu.modelfile import ModelFile
 from hystfmu.trace import Trace
 
@@ -16,7 +16,6 @@ MOST_LAPS, SETTLED = 64, 3e-4
 SETTLING_SAMPLES = 20_000
 # A cell's memory of speed settles over this share of its range. Until then the loss may pause, and move on.
 SETTLING_TRAVEL = 0.6
-MOST_TRIALS = 40
 # Rows go through in blocks of about this many samples.
 _BLOCK = 2**19
 
@@ -56,7 +55,7 @@ def _settle(model: ModelFile, B: Array, dt: Array, T_degC: Array, H_dc: Array, d
 
     offset = np.zeros(len(B))
     if not np.isnan(H_dc).all():
-        offset = _root(miss, len(B), 0.25 * model.spec.nominal_B, 1e-3 * np.abs(np.nan_to_num(H_dc)))
+        offset = root(miss, offset, 0.25 * model.spec.nominal_B, 1e-3 * np.abs(np.nan_to_num(H_dc)))
     return lap(offset, MOST_LAPS)
 
 
@@ -82,20 +81,3 @@ def last_lap(core: Core, x: Array, dt: Array, outputs: list[str], most_laps: int
         if lap >= fewest_laps and np.allclose(energy, earlier, rtol=SETTLED, atol=0):
             break
     return trace, energy
-
-
-def _root(miss: Callable[[Array], Array], count: int, stride: float, tolerance: Array) -> Array:
-    """Where a rising function is zero: in strides from 0 until it changes its sign, then by the Illinois rule."""
-    old = new = np.zeros(count)
-    at_old = at_new = miss(new)
-    for _ in range(MOST_TRIALS):
-        going, bracketed = np.abs(at_new) > tolerance, at_old * at_new < 0
-        if not going.any():
-            break
-        chord = new - at_new * (new - old) / np.where(bracketed, at_new - at_old, 1.0)
-        trial = np.where(going, np.where(bracketed, chord, new - stride * np.sign(at_new)), new)
-        at_trial = miss(trial)
-        keeps_old = bracketed & (at_trial * at_new > 0)
-        old, at_old = np.where(keeps_old, [old, at_old / 2], [new, at_new])
-        new, at_new = trial, at_trial
-    return new
