@@ -144,7 +144,8 @@ def _record(waveform: Waveform, turns: np.ndarray, sense_turns: float | None, re
         v = v - resistance * currents[0]
     if v is not None and sense_turns:
         v = v * (turns[0] / sense_turns)
-    return Recording(t, None, v, np.dot(turns / turns[0], currents) if currents else None)
+    i = np.dot(turns / turns[0], currents) if currents else None
+    return Recording(t, None, v, i, waveform.other_currents)
 
 
 def _winding(model: ModelFile, record: Recording, turns: np.ndarray, options: dict[str, Any]) -> WoundCore | None:

@@ -16,13 +16,14 @@ _SIGNALS = ("B", "v", "i")
 
 @dataclass(frozen=True)
 class Waveform:
-    """`T_degC` is the file's column of temperatures, if it has one."""
+    """`T_degC` is the file's column of temperatures, if it has one. `other_currents` were not chosen."""
 
     t: Array
     B: Array | None
     v: Array | None
     currents: list[Array]
     T_degC: Array | None
+    other_currents: tuple[str, ...]
 
 
 def read_waveform(table: Table, B_name: str | None, current_names: Sequence[str], windings: int) -> Waveform:
@@ -44,6 +45,7 @@ def read_waveform(table: Table, B_name: str | None, current_names: Sequence[str]
         table.si(found["v"][0], "V") if "v" in found else None,
         [table.si(column, "A") for column in found.get("i", ())],
         table.temperatures() if table.find("T_degC") else None,
+        tuple(each.name for each in table.columns if each.quantity == "i" and each not in found.get("i", ())),
     )
 
 

@@ -80,9 +80,14 @@ def test_a_current_drives_the_core_with_its_gap(loss):
     assert both["B_swing"] == pytest.approx(0.08 * AREA / core.area)
 
 
-def test_a_voltage_alone_tells_the_bias_only_from_rest(loss):
-    found = loss({"t": TIME, "v": VOLTAGE}, WOUND)
-    assert found["p_loss"] == pytest.approx(steady(FLUX - 0.15), rel=0.001) and "--B-dc" in found["warnings"][0]
+def test_a_voltage_alone_tells_the_bias_only_from_rest_or_if_it_is_symmetric(loss):
+    assert "--B-dc" in loss({"t": TIME, "v": VOLTAGE}, WOUND)
+    t, B = np.arange(17) * 5e-6, np.resize([-0.04, 0.04], 17)
+    square = {"t": t.repeat(2)[1:-1], "V(a)": np.tile([32.0, 32, -32, -32], 8)}
+    found = loss(square, WOUND)
+    assert found["p_loss"] == pytest.approx(hystfmu.core_loss(CELL, B, t=t, T_degC=T_DEGC), rel=0.001)
+    assert "no bias was assumed" in found["warnings"][0]
+    assert "the file has I(L1)" in loss(square | {"I(L1)": CURRENT}, f"{WOUND} --v V(a)")
     rising = VOLTAGE + np.where(np.arange(32) < 8, 0.11 * TURNS * AREA / 2e-5, 0)
     assert loss({"t": TIME, "v": rising}, WOUND)["B_dc"] == pytest.approx(0.15)
 
@@ -99,6 +104,20 @@ def test_the_current_shows_where_the_voltage_switches_between_its_samples(loss):
     grid = {"t": t, "v": np.where(t % 1e-5 < 2.5e-6, 64, -64 / 3), "i": np.interp(t, TIME, CURRENT)}
     assert loss(grid, WOUND)["p_loss"] == pytest.approx(steady(), rel=0.001)
     assert "Add --i" in loss({"t": t, "v": grid["v"]}, f"{WOUND} --B-dc 0.15")["warnings"][0]
+
+
+def test_the_current_holds_a_voltage_whose_integral_wanders(loss):
+    t = np.repeat(np.sort(np.r_[np.arange(201), np.arange(200) + 0.25]), 2)[1:-1] * 1e-5
+    v = np.tile([64.0, 64, -64 / 3, -64 / 3], 200) + 0.03 * np.sin(2 * np.pi * t / 4e-4)
+    i = (0.15 + 0.04 * triangle(1e5 * t + 1e-12, 0.25)) * TURNS * AREA / L
+    assert loss({"t": t, "v": v, "i": i}, WOUND)["B_swing"] == pytest.approx(0.08, rel=0.003)
+
+
+def test_short_pulses_of_current_are_no_jumps(loss):
+    t = np.r_[(np.arange(6)[:, None] * 2e-4 + [0, 1e-6, 4e-6]).ravel(), 12e-4]
+    B = np.resize([0, 0.1, 0], 19)
+    found = loss({"t": t, "i": B * TURNS * AREA / L}, f"{WOUND} --inductance {L}")
+    assert found["p_loss"] == pytest.approx(stepped_loss(CELL, t, B, 1e-3, parts=100), rel=0.003)
 
 
 def test_a_load_current_with_no_mean_is_no_bias(loss):
@@ -248,6 +267,30 @@ Bd duty 0 V=min(0.96,1-v(in)/400+0.12*v(filtered))""",
 }
 
 
+BURSTS = """Vin in 0 24
+Vg clock 0 PULSE(-1 1 0 10n 10n 1.2u 4u)
+Vr reference 0 5
+Sb reference enable reference out band
+Rb enable 0 1k
+.model band sw(vt=0 vh=0.05 ron=1 roff=1e7)
+Bg gate 0 V=min(v(clock),v(enable)/2.5-1)
+S1 in a gate 0 switch
+D1 0 a diode
+Rp a out 2k
+L1 a out 15u
+C1 out 0 100u ic=4.9
+Rl out 0 40"""
+HYSTERETIC_PFC = """Bin in 0 V=abs(325*sin(2*pi*100*time))
+Vs in a 0
+L1 a b 600u
+Be error 0 V=v(in)*5/325-i(Vs)
+S1 b 0 error 0 band
+.model band sw(vt=0 vh=0.6 ron=0.05 roff=1e7)
+Rb b 0 100k
+D1 b out diode
+Vo out 0 400"""
+
+
 def simulate(folder, netlist, step, end, start=0.0):
     (folder / "in.cir").write_text(f"converter\n{netlist}{SWITCHES}.tran {step} {end} {start} {step} uic\n.end\n")
     subprocess.run(
@@ -317,3 +360,21 @@ def test_edges_within_a_simulators_long_steps_cost_no_loss(loss, tmp_path):
     netlist, (_, end, _), options = CONVERTERS["pfc"]
     coarse, fine = (loss(simulate(tmp_path, netlist, step, end), f"{options} {CORE}") for step in (200e-9, 10e-9))
     assert coarse["p_loss"] == pytest.approx(fine["p_loss"], rel=0.005)
+
+
+@pytest.mark.slow
+def test_a_coarse_record_of_a_converter_without_a_clock_loses_what_a_fine_one_does(loss, tmp_path):
+    """Straight lines between its samples cut off the corners, and a tenth of the loss."""
+    signals = {name: values for name, values, _ in raw_signals(simulate(tmp_path, HYSTERETIC_PFC, 10e-9, 7e-3))}
+    expected = stepped_loss(CELL, signals["time"], 600e-6 * signals["i(l1)"] / (130 * AREA), 2e-3, parts=1)
+    found = loss(simulate(tmp_path, HYSTERETIC_PFC, 400e-9, 12e-3), f"--v V(a,b) --i I(L1) --turns 130 {CORE}")
+    assert found["p_loss"] == pytest.approx(expected, rel=0.02)
+    assert not any("settled" in each for each in found["warnings"])
+
+
+@pytest.mark.slow
+def test_a_converter_in_bursts_has_one_loss_in_any_record(loss, tmp_path):
+    options = f"--i I(L1) --inductance 15e-6 --turns 2 {CORE}"
+    raws = (simulate(tmp_path, BURSTS, *each) for each in [(20e-9, 7e-3), (20e-9, 3e-3), (40e-9, 1.9e-3, 0.6e-3)])
+    long, *others = (loss(raw, options)["p_loss"] for raw in raws)
+    assert others == pytest.approx([long] * 2, rel=0.01)

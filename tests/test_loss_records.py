@@ -123,6 +123,38 @@ def test_jitter_is_averaged_out():
     assert losses == pytest.approx([stepped_loss(CELL, t, B, 1e-3, parts=16)] * 11, rel=0.003)
 
 
+def test_bursts_that_differ_are_averaged_whole():
+    rng = np.random.default_rng(0)
+    starts, heights = np.cumsum(rng.integers(36, 40, 40)) * 4e-6, rng.normal(0.1, 0.001, 40)
+    t = (starts[:, None] + np.array([0, 1, 4, 5, 8, 9, 14]) * 1e-6).ravel()
+    B = (heights[:, None] * [0, 1, 0.4, 1.3, 0.7, 1.6, 0]).ravel()
+    expected = stepped_loss(CELL, t, B, starts[1], starts[-1], parts=50)
+    for end in (-1, -12, -31):
+        assert core_loss(CELL, B[:end], t=t[:end], T_degC=T_DEGC) == pytest.approx(expected, rel=0.01)
+
+
+def test_an_erratic_record_is_averaged_and_its_doubt_is_told():
+    t = np.arange(2001) * 5e-6
+    B = np.random.default_rng(0).uniform(0.05, 0.12, 51).repeat(40)[:2001] * (-1) ** np.arange(2001)
+    with pytest.warns(UserWarning, match="in doubt by"):
+        found = core_loss(CELL, B, t=t, T_degC=T_DEGC)
+    assert found == pytest.approx(stepped_loss(CELL, t, B, 2.5e-3, parts=50), rel=0.003)
+
+
+@pytest.mark.parametrize("f", [None, 1e5])
+def test_a_record_that_wanders_about_one_state_has_settled(f):
+    t, B = sampled("buck", 1000)
+    B *= 1 + 0.02 * np.sin(2 * np.pi * 730 * t) + 0.02 * np.sin(2 * np.pi * 1110 * t + 1)
+    stretch = steady_stretch(t, B, f)
+    assert not stretch.warnings() and stretch.period == pytest.approx(1e-5, rel=0.001)
+    assert core_loss(CELL, B, f, T_DEGC, t=t) == pytest.approx(stepped_loss(CELL, t, B, 1e-3, parts=1), rel=0.01)
+
+
+def test_a_short_start_up_leaves_the_next_mains_cycle_settled():
+    t, B = sampled("inverter", 2)
+    assert not steady_stretch(t, B + 0.05 * np.exp(-t / 2e-4)).warnings()
+
+
 def test_periods_that_scatter_are_averaged_and_warned_of():
     """Each has ringing of another height, as under a simulator's long steps."""
     t, B = sampled("buck", 600)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hystfmu.errors import InputError
 from hystfmu.floats import Array
 from hystfmu.loss.reversals import typical_sweep
-from hystfmu.loss.sampling import binned, integral, path_length
+from hystfmu.loss.sampling import Signal, binned, integral, path_length
 
 # The voltage sets what B does within so many cycles, and the current what it does more slowly.
 SLOW_CYCLES = 8
@@ -16,8 +16,11 @@ LINEAR, RELATED = 0.95, 0.7
 ANCHORED, FITTED_MEANS = 0.05, 2**14
 # A current is idle below this share of its peak, and no bias if its mean is below that share of its swing.
 IDLE, NO_BIAS = 0.1, 0.01
-# Means over so many parts of a cycle show a current without its ringing. It jumps if it makes its swing within three.
-JUMP_BINS = 64
+# Means over so many parts of a cycle show a current without its ringing.
+CYCLE_BINS = 64
+# A current jumps if it makes this share of its swing within three of so many parts of its pulse.
+JUMP, PULSE_BINS = 0.7, 32
+FINEST_BINS = 2**16
 ALL_CURRENTS = "Give each winding's current and turns, as in --i 'I(L1)' --i 'I(L2)' --turns 36 6"
 
 
@@ -30,16 +33,16 @@ class CurrentFit:
         sets_bias: is false for a current with no mean that does not follow the flux, as under a transformer's load.
     """
 
-    def __init__(self, flux: tuple[Array, Array], current: tuple[Array, Array], periods: int, knows_core: bool) -> None:
+    def __init__(self, flux: Signal, current: Signal, periods: int, knows_core: bool) -> None:
         cycles = typical_sweep(flux[1])[1]
         self._grid = np.linspace(flux[0][0], flux[0][-1], int(np.clip(128 * cycles, 4096, 2**19)))
-        self._parts = max(int(cycles / SLOW_CYCLES), 1) if periods < cycles / 4 else 1
+        self._parts = max(int(cycles / SLOW_CYCLES), 1) if periods < cycles / 4 else periods
         self._i = i = np.interp(self._grid, *current)
         self._follows, self.is_pulsed, self.sets_bias = np.ones(len(i), bool), False, True
         likeness, self.B_per_ampere = self.compare(*flux)
         if abs(likeness) >= LINEAR:
             return
-        width = 1 + 2 * int(len(i) / cycles / JUMP_BINS)
+        width = 1 + 2 * int(len(i) / cycles / CYCLE_BINS)
         level = np.convolve(i, np.full(width, 1 / width), "same")
         if knows_core and _is_pulsed(level):
             self._follows, self.is_pulsed = np.convolve(_is_idle(level), np.ones(2 * width + 1), "same") == 0, True
@@ -60,7 +63,7 @@ class CurrentFit:
         product = np.dot(B, i)
         return (product / np.sqrt(np.dot(B, B) * np.dot(i, i)), np.dot(B, B) / product) if product else (0.0, 0.0)
 
-    def joined(self, of_voltage: tuple[Array, Array], of_current: tuple[Array, Array]) -> Array:
+    def joined(self, of_voltage: Signal, of_current: Signal) -> Array:
         """The fast part of the one flux on the slow part of the other, at the times of the first."""
         t, B = of_voltage[0], of_voltage[1] * np.sign(self.B_per_ampere)
         return B + self._slow(np.interp(self._grid, *of_current) - np.interp(self._grid, t, B), t)
@@ -92,19 +95,29 @@ def anchored(t: Array, B: Array, i: Array) -> Array | None:
 def check_for_jumps(t: Array, i: Array) -> None:
     """Refuse a current that falls to zero at once and then idles or rings, as that of a flyback's winding does."""
     if typical_sweep(i)[1] > SLOW_CYCLES:
-        first = max(np.searchsorted(t, (t[0] + t[-1]) / 2) - 1, len(t) - 2**16)
+        first = max(np.searchsorted(t, (t[0] + t[-1]) / 2) - 1, len(t) - FINEST_BINS)
         t, i = t[first:], i[first:]
-    periods = 1 + int(np.abs(np.fft.rfft(binned(t, integral(t, i), 2**16))[1:]).argmax())
-    level, speed = (binned(t, total, JUMP_BINS * periods) for total in (integral(t, i), path_length(i)))
-    sudden = np.abs(level[3:] - level[:-3]).max() > 0.7 * np.ptp(level)
-    if not (sudden and _is_pulsed(level)):
+    fine = np.union1d(t, np.linspace(t[0], t[-1], FINEST_BINS))  # or a long step would be a stair
+    t, i = fine, np.interp(fine, t, i)
+    charge = integral(t, i)
+    width, pulses = _pulses(~_is_idle(binned(t, charge, FINEST_BINS)))
+    bins = min(round(PULSE_BINS / width), FINEST_BINS)
+    level, speed = (binned(t, total, bins) for total in (charge, path_length(i)))
+    if np.abs(level[3:] - level[:-3]).max() <= JUMP * np.ptp(level) or not _is_pulsed(level):
         return
     # Between bursts of many cycles, a current is still.
-    is_burst = typical_sweep(i)[1] > 2 * periods and np.median(speed[_is_idle(level)]) < 0.02 * speed.mean()
+    is_burst = typical_sweep(i)[1] > 2 * pulses and np.median(speed[_is_idle(level)]) < 0.02 * speed.mean()
     if not is_burst:
         raise InputError(
             f"the current jumps to zero, which a core's flux cannot. {ALL_CURRENTS}, or add the voltage with --v"
         )
+
+
+def _pulses(flows: NDArray[np.bool_]) -> tuple[float, float]:
+    """The share of the record that a typical pulse lasts, and how many such pulses the current flows for."""
+    lengths = np.diff(np.flatnonzero(np.diff(flows, prepend=False, append=False)))[::2]
+    typical = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
+    return typical / len(flows), lengths.sum() / typical
 
 
 def _is_idle(i: Array) -> NDArray[np.bool_]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hystfmu.floats import Array
+from hystfmu.loss.reversals import large_turns
 from hystfmu.loss.sampling import binned, integral, path_length
 
 # Means are taken over so many cycles, three times over, and at least over this share of the record.
@@ -10,12 +11,16 @@ SMOOTHING_CYCLES, FINEST = 4, 1 / 512
 BINS_PER_SMOOTHING, MOST_POINTS = 16, 2048
 # In the units of `Envelope.values`: less than the first is steady, and more than the second is a modulation.
 STEADY, MODULATED = 0.01, 0.03
+# Also in those units: the speed of a core at rest, and the range within which a steady state may wander.
+AT_REST, MOST_WANDER = 0.05, 0.1
 # Steady values differ by up to so many times the median of their third differences.
 SCATTERS = 12
 # The envelope repeats if it differs from its past by less than this share of what it varies.
 LOOSEST_MATCH = 0.35
 # The past must be on record for this share of a period.
 LEAST_OVERLAP = 0.15
+# A speed that turns so often and never repeats is no modulation.
+ERRATIC_TURNS = 6
 
 
 class Envelope:
@@ -67,11 +72,12 @@ class Envelope:
         shifts = 0.5 * (before - after) / (before - 2 * at + after)
         least = np.sqrt((at - 0.25 * (before - after) * shifts).clip(min=0))
         first = np.argmax(least <= 2 * least.min() + STEADY)
-        return float((lags[dips[first]] + shifts[first]) * self.step), float(least[first])
+        period = float((lags[dips[first]] + shifts[first]) * self.step)
+        return period, self._change_since(period)
 
     def steady_time(self) -> float:
         """For how long the record's end has not changed. A core at rest is in a pause, and not steady."""
-        if self.values[1, -1] < 0.05:
+        if self.values[1, -1] < AT_REST:
             return 0.0
         # Jitter scatters the speed, and bends it more within one smoothing than any slow change does.
         speed = self._ring[1, : -self._seam - 1][-max(self._ring.shape[1] // 2, 4 * BINS_PER_SMOOTHING) :]
@@ -81,6 +87,24 @@ class Envelope:
 
     def change_within(self, duration: float) -> float:
         return float(self._changes()[self.times >= self.times[-1] - duration].max())
+
+    def wanders(self) -> bool:
+        """Whether the later half moves a little about one state, and neither leaves it nor closes in on it."""
+        earlier, later = np.array_split(self._deviations()[:, len(self.times) // 2 :], 2, axis=1)
+        moved = np.abs(later.mean(axis=1) - earlier.mean(axis=1)).max()
+        before, now = (np.ptp(each, axis=1).max() for each in (earlier, later))
+        is_stationary = moved < 0.6 * now and 0.6 * before < now < 2.5 * before
+        return bool(is_stationary and STEADY < now < MOST_WANDER and not self.is_one_period())
+
+    def erratic_doubt(self) -> float:
+        """If the speed of the last three quarters leaps about with no trend, the standard error of its mean square."""
+        level, speed = self.values[:, len(self.times) // 4 :]
+        turns = len(large_turns(speed, 0.3 * np.ptp(speed))) - 2
+        earlier, later = np.array_split(speed, 2)
+        has_trend = abs(later.mean() - earlier.mean()) > speed.std() or later.std() < earlier.std() / 2
+        if turns < ERRATIC_TURNS or has_trend or np.ptp(speed) < max(np.ptp(level), MOST_WANDER):
+            return 0.0
+        return float(np.std(speed**2) / np.mean(speed**2) / np.sqrt(turns))
 
     def is_one_period(self) -> bool:
         """Whether the record is modulated, and its end leads to its start as smoothly as the rest goes."""
@@ -92,12 +116,25 @@ class Envelope:
         smooth = seam < 1.3 * inner + (0.1 * varies.max() + self._slack) / BINS_PER_SMOOTHING
         # A filter that rings after a start-up moves the level alone, by a part of it, and less and less.
         early, late = (np.ptp(half) for half in np.array_split(self.values[0], 2))
-        dies_away = late < 0.4 * early and self.values[1].min() > 0.05
+        dies_away = late < 0.4 * early and self.values[1].min() > AT_REST
         return bool((varies[0] > 1 or varies[1] > 3 * MODULATED) and smooth.all() and not dies_away)
 
-    def _changes(self) -> Array:
+    def _change_since(self, period: float) -> float:
+        """The median by the path of B, since a start-up or a zero crossing makes a small part of a period differ."""
+        late = self.times >= max(self.times[-1] - period, self.times[0] + period)
+        earlier = np.array([np.interp(self.times[late] - period, self.times, each) for each in self.values])
+        change = self.values[:, late] - earlier
+        change[0] -= self.drifts * change[0].mean()
+        path = np.maximum(self.values[1, late], earlier[1]) + 1e-9
+        return float(np.quantile(np.hypot(*change), 0.5, weights=path, method="inverted_cdf"))
+
+    def _deviations(self) -> Array:
+        """Of the level and the speed from their last values."""
         level, speed = self.values
         if self.drifts:
             late = slice(3 * len(level) // 4, None)
             level = level - np.polynomial.Polynomial.fit(self.times[late], level[late], 1)(self.times)
-        return np.maximum(np.abs(level - level[-1]), np.abs(speed - speed[-1]) / max(speed[-1], 0.05))
+        return np.array([level - level[-1], (speed - speed[-1]) / max(speed[-1], AT_REST)])
+
+    def _changes(self) -> Array:
+        return np.asarray(np.abs(self._deviations()).max(axis=0))

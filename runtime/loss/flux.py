@@ -8,13 +8,12 @@ import numpy as np
 from hystfmu.core import load
 from hystfmu.errors import InputError
 from hystfmu.floats import Array
-from hystfmu.loss.arcs import arc_areas, lists_corners
+from hystfmu.loss import voltage
 from hystfmu.loss.corners import excerpt
-from hystfmu.loss.currents import ALL_CURRENTS, SLOW_CYCLES, CurrentFit, anchored, check_for_jumps
-from hystfmu.loss.edges import swing_in_doubt, voltage_integral
+from hystfmu.loss.currents import ALL_CURRENTS, CurrentFit, anchored, check_for_jumps
+from hystfmu.loss.limits import Limits
 from hystfmu.loss.noise import denoised
-from hystfmu.loss.reversals import typical_sweep
-from hystfmu.loss.sampling import between, check_digits, closed, distinct, integral, is_even, mean, regridded
+from hystfmu.loss.sampling import Signal, between, check_digits, closed, distinct, is_even, mean, regridded
 from hystfmu.loss.steady import last_lap
 from hystfmu.loss.stretch import Stretch, steady_stretch
 from hystfmu.modelfile import ModelFile
@@ -25,6 +24,8 @@ SAME_INDUCTANCE = 1.15
 SATURATED = 0.9
 # A swing that is in doubt by more than this share is worth a warning.
 DOUBTFUL_SWING = 0.02
+# A drift is worth a note if it makes this share of the path of B.
+NOTABLE_DRIFT = 0.02
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,16 @@ class WoundCore:
 
 
 class Recording(NamedTuple):
-    """B, or else v, i or both. `i` is the magnetising current of the winding that `v` is across."""
+    """B, or else v, i or both. `i` is the magnetising current of the winding that `v` is across.
+
+    `other_currents` names those that the file holds and that were not chosen.
+    """
 
     t: Array
     B: Array | None = None
     v: Array | None = None
     i: Array | None = None
+    other_currents: tuple[str, ...] = ()
 
 
 class SteadyFlux:
@@ -72,15 +77,10 @@ class SteadyFlux:
         self._fit: CurrentFit | None = None
         B, v, i = record.B, record.v, record.i
         if v is not None and winding:
-            B = voltage_integral(record.t, v, i) / winding.linkage(1.0)
+            B = voltage.voltage_integral(record.t, v, i) / winding.linkage(1.0)
         # Without B or a voltage, the current stands in for the flux until a material is known.
         t, shape = self._checked(record, next(each for each in (B, i) if each is not None))
-        if span:
-            self.stretch = _spanned(t, *span)
-        elif B is not None and i is not None and (steady := anchored(record.t, B, i)) is not None:
-            self.stretch = steady_stretch(t, distinct(record.t, steady)[1], f)
-        else:
-            self.stretch = steady_stretch(t, shape, f, drifts=v is not None)
+        self.stretch = _spanned(t, *span) if span else _searched(record, (t, shape), f)
         self.warnings = self.stretch.warnings()
         window = self.stretch.start, self.stretch.end
         part = excerpt(t, shape, *window)
@@ -89,9 +89,12 @@ class SteadyFlux:
         if B is not None and i is not None:
             # Beside a voltage, a winding's current may jump at an instant that is written twice.
             self._i = between(record.t, i, *window) if len(t) < len(record.t) else excerpt(t, i, *window)
-        if v is not None:
-            self._follow_voltage(*between(record.t, v, *window), may_hide_edges=i is None and is_even(record.t))
-            self._settle_drift_and_bias(t, shape, keeps_drift=span is not None)
+        if v is not None and winding:
+            self._B, drift = self._of_voltage(record, winding, (t, shape), part, keeps_drift=bool(span) and i is None)
+            if B_dc is None and self._i:
+                self._take_bias_from_current(winding, self._B, self._i)
+            elif B_dc is None:
+                self._take_bias_from_voltage(record, (t, shape), self._B, drift)
 
     def of(self, cell: ModelFile | None, T_degC: float) -> tuple[Array, Array, list[str]]:
         """The times and B of a closed period in a core of this material, and notes on it."""
@@ -107,7 +110,7 @@ class SteadyFlux:
         t, B = regridded(*closed(t, B))
         return t, B if self.B_dc is None else B + self.B_dc - mean(t, B), notes
 
-    def _checked(self, record: Recording, values: Array) -> tuple[Array, Array]:
+    def _checked(self, record: Recording, values: Array) -> Signal:
         """B or the current at distinct times, and without an instrument's noise."""
         t, once = distinct(record.t, values)
         if len(t) < 3:
@@ -124,63 +127,58 @@ class SteadyFlux:
         check_digits(record.t, values)
         return t, smooth
 
-    def _follow_voltage(self, t: Array, v: Array, may_hide_edges: bool) -> None:
-        """Add the arcs of the voltage to B, which is so far the integral of straight lines between its samples."""
-        assert self._B and self.winding
-        if may_hide_edges and (doubt := swing_in_doubt(t, v)) > DOUBTFUL_SWING:
+    def _of_voltage(
+        self, record: Recording, winding: WoundCore, whole: Signal, part: Signal, keeps_drift: bool
+    ) -> tuple[Signal, float]:
+        """The stretch's B with the voltage's arcs, less the drift from a resistance or a probe. And that drift."""
+        assert record.v is not None
+        (t, B), v = part, between(record.t, record.v, self.stretch.start, self.stretch.end)
+        if record.i is None and is_even(record.t) and (doubt := voltage.swing_in_doubt(*v)) > DOUBTFUL_SWING:
             self.warnings.append(
                 f"The voltage switches between its samples, which leaves the swing of B in doubt by {doubt:.0%}. "
                 "Add --i, which shows when it does, or sample it more often"
             )
-        t, v = distinct(t, v)
-        if not lists_corners(integral(t, v - mean(t, v))):
-            times, B = self._B
-            self._B = times, B + np.interp(times, t, arc_areas(t, v)) / self.winding.linkage(1.0)
-
-    def _settle_drift_and_bias(self, t: Array, whole_B: Array, keeps_drift: bool) -> None:
-        """Take out the drift that a resistance or a probe's offset gives, and find what sets the bias."""
-        assert self._B and self.winding
-        times, B = self._B
-        drift = 0.0 if keeps_drift and not self._i else _drift(t, whole_B, self.stretch)
-        self._B = times, B - drift * (times - t[0])
-        if abs(drift) * self.stretch.period > 0.02 * np.abs(np.diff(self._B[1])).sum():
-            volts = self.winding.linkage(drift)
+        drift = 0.0 if keeps_drift else voltage.drift_of(*whole, self.stretch)
+        B = B + voltage.missing_arcs(*v, t) / winding.linkage(1.0) - drift * (t - record.t[0])
+        if abs(drift) * self.stretch.period > NOTABLE_DRIFT * np.abs(np.diff(B)).sum():
+            volts = winding.linkage(drift)
             self.notes.append(f"The voltage has a mean of {volts:.3g} V, which no core carries. It was taken out.")
-        if self.B_dc is not None:
-            return
-        if self._i:
-            self._fit = self._fitted(self._B, self._i)
-            self.B_dc = None if self._fit else 0.0
-        elif self._starts_from_rest(t, whole_B, drift):
-            self.notes.append("The bias is the voltage's integral from time 0, where the core was taken to be at rest.")
-        else:
-            self.B_dc = 0.0
-            self.warnings.append("A voltage does not tell the bias, so none was assumed. Add --i, or give --B-dc")
+        return (t, B), drift
 
-    def _fitted(self, flux: tuple[Array, Array], current: tuple[Array, Array]) -> CurrentFit | None:
-        """None if the current sets no bias."""
-        assert self.winding
-        knows_core = bool(self.winding.inductance or self.winding.gapped_core)
+    def _take_bias_from_current(self, winding: WoundCore, flux: Signal, current: Signal) -> None:
+        knows_core = bool(winding.inductance or winding.gapped_core)
         fit = CurrentFit(flux, current, self.stretch.periods, knows_core)
         if not fit.sets_bias:
+            self.B_dc = 0.0
             self.notes.append("The current has no mean, so no bias was assumed.")
-        elif fit.is_pulsed:
+            return
+        self._fit = fit
+        if fit.is_pulsed:
             self.notes.append("While the current flows, no other winding was taken to carry any, as in a flyback.")
         elif not knows_core:
-            inductance = self.winding.linkage(abs(fit.B_per_ampere))
+            inductance = winding.linkage(abs(fit.B_per_ampere))
             self.notes.append(f"The bias is L·i, with the record's own inductance of {inductance:.4g} H.")
-        return fit if fit.sets_bias else None
 
-    def _starts_from_rest(self, t: Array, whole_B: Array, drift: float) -> bool:
-        """Whether the bias has built up since time 0, and so clearly that no drift hides it."""
-        assert self._B
-        period, level = self.stretch.period, mean(*self._B)
-        if abs(t[0]) > period or t[0] + period >= self.stretch.start:
-            return False
-        first = mean(*between(t, whole_B, t[0], t[0] + period)) - drift * period / 2
-        return bool(abs(level - first) > 0.1 * np.ptp(self._B[1]) and abs(drift) * np.ptp(t) < 0.15 * abs(level))
+    def _take_bias_from_voltage(self, record: Recording, whole: Signal, flux: Signal, drift: float) -> None:
+        if voltage.starts_from_rest(whole, flux, self.stretch.period, drift):
+            self.notes.append(
+                "The bias is the voltage's integral from time 0, where the core was taken to be at rest. "
+                "If a current flowed then, add --i."
+            )
+        elif voltage.is_symmetric(*flux) and not record.other_currents:
+            self.B_dc = 0.0
+            self.warnings.append(
+                "The voltage is symmetric, as a transformer's is, so no bias was assumed. "
+                "For a choke add --i, or give --B-dc"
+            )
+        else:
+            at_hand = f" (the file has {', '.join(record.other_currents[:6])})" if record.other_currents else ""
+            raise InputError(
+                f"this voltage does not tell the bias, which changes the loss. Add the winding's current with --i"
+                f"{at_hand}, or give the mean of B with --B-dc, which is 0 in a bridge's transformer"
+            )
 
-    def _of_current(self, cell: ModelFile | None, T_degC: float) -> tuple[Array, Array]:
+    def _of_current(self, cell: ModelFile | None, T_degC: float) -> Signal:
         assert self._i and self.winding
         (t, i), winding = self._i, self.winding
         if winding.inductance:
@@ -193,7 +191,7 @@ class SteadyFlux:
         geometry = winding.gapped_core or {"area": winding.area, "length": winding.length}
         core = load(cell, "i", batch=1, warn=False, turns=winding.turns, T_degC=T_degC, **geometry)
         B = last_lap(core, i[None, 1:], np.diff(t)[None], ["B"])[0].B[0]
-        saturation = np.interp(T_degC, *np.array(cell.spec.saturation or ((0, np.inf),)).T)
+        saturation = Limits(cell, cell).saturation(np.array(T_degC))
         if not winding.gapped_core and np.abs(B).max() > SATURATED * saturation:
             raise InputError(
                 f"with no gap, {np.abs(i).max():.3g} A saturate {cell.card.material or cell.name}. "
@@ -201,7 +199,7 @@ class SteadyFlux:
             )
         return between(t, np.r_[B[-1], B], self.stretch.start, self.stretch.end)
 
-    def _compared_inductances(self, fit: CurrentFit, of_current: tuple[Array, Array]) -> list[str]:
+    def _compared_inductances(self, fit: CurrentFit, of_current: Signal) -> list[str]:
         assert self.winding
         shown, own = (self.winding.linkage(abs(each)) for each in (fit.B_per_ampere, fit.compare(*of_current)[1]))
         if shown / SAME_INDUCTANCE < own < shown * SAME_INDUCTANCE:
@@ -219,12 +217,10 @@ def _spanned(t: Array, start: float, end: float) -> Stretch:
     return Stretch(max(start, t[0]), min(end, t[-1]))
 
 
-def _drift(t: Array, B: Array, stretch: Stretch) -> float:
-    """In T/s. The ends of a period of many cycles may lie at different places in their cycles, so means are better."""
-    start, end = stretch.start, stretch.end
-    last = between(t, B, start, end)[1]
-    overlap = min(start - t[0], 0.1 * stretch.period)
-    if overlap <= 0 or typical_sweep(last)[1] < SLOW_CYCLES * stretch.periods:
-        return float((last[-1] - last[0]) / (end - start))
-    now, earlier = (mean(*between(t, B, each - overlap, each)) for each in (end, start))
-    return (now - earlier) / (end - start)
+def _searched(record: Recording, shape: Signal, f: float | None) -> Stretch:
+    """The integral of a voltage drifts, unless a current holds it in place."""
+    t, B = shape
+    if record.v is None or record.i is None:
+        return steady_stretch(t, B, f, drifts=record.v is not None)
+    steady = anchored(t, B, distinct(record.t, record.i)[1])
+    return steady_stretch(t, B, f, drifts=True) if steady is None else steady_stretch(t, steady, f)

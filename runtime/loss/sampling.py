@@ -6,6 +6,9 @@ from hystfmu.errors import InputError
 from hystfmu.floats import Array
 from hystfmu.loss.reversals import typical_sweep
 
+# Times, and the values at them.
+Signal = tuple[Array, Array]
+
 # A cell takes about so many steps through a typical sweep, and one more for each such change of the rate.
 STEPS_PER_SWEEP, RATE_STEP = 24, 0.03
 # Long steps are cut up only as far as the record stays under this many samples.
@@ -46,7 +49,7 @@ def is_even(t: Array) -> bool:
     return bool(np.ptp(steps) < 0.2 * steps.mean())
 
 
-def distinct(t: Array, values: Array) -> tuple[Array, Array]:
+def distinct(t: Array, values: Array) -> Signal:
     """Simulators write an instant twice at an event. This keeps the later sample."""
     keep = np.append(t[1:] > t[:-1], True)
     return (t, values) if keep.all() else (t[keep], values[keep])
@@ -61,7 +64,7 @@ def check_digits(t: Array, values: Array) -> None:
             raise InputError(f"the flux moves while the time stands still, as at {worst:g} s. Save t with more digits")
 
 
-def between(t: Array, values: Array, start: float, end: float) -> tuple[Array, Array]:
+def between(t: Array, values: Array, start: float, end: float) -> Signal:
     """The record from `start` to `end`. Before its first sample it leads in from its last, as a period does."""
     margin = 1e-9 * (end - start)
     inner = slice(*np.searchsorted(t, [start + margin, end - margin]))
@@ -70,7 +73,7 @@ def between(t: Array, values: Array, start: float, end: float) -> tuple[Array, A
     return np.r_[start, t[inner], end], np.r_[first, values[inner], last]
 
 
-def closed(t: Array, B: Array) -> tuple[Array, Array]:
+def closed(t: Array, B: Array) -> Signal:
     """With B ending where it began. A drift is taken out, and a cycle that was cut off is completed."""
     gap, duration = B[-1] - B[0], t[-1] - t[0]
     if abs(gap) <= MOST_DRIFT * typical_sweep(B)[0]:
@@ -78,7 +81,7 @@ def closed(t: Array, B: Array) -> tuple[Array, Array]:
     return np.append(t, t[-1] + duration * abs(gap) / path_length(B)[-1]), np.append(B, B[0])
 
 
-def regridded(t: Array, B: Array) -> tuple[Array, Array]:
+def regridded(t: Array, B: Array) -> Signal:
     """The same waveform in the steps that a cell needs: fewer where B runs straight, and more between corners."""
     longest = typical_sweep(B)[0] / STEPS_PER_SWEEP
     if not longest:

@@ -1,7 +1,5 @@
 """Finds the stretch of a record that stands for the steady state: whole periods at its end, after any start-up."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,25 +8,24 @@ from hystfmu.errors import InputError
 from hystfmu.floats import Array
 from hystfmu.loss.arcs import SAMPLES_OF_A_CURVE, advised_step
 from hystfmu.loss.corners import with_corners
-from hystfmu.loss.envelope import LEAST_OVERLAP, STEADY, Envelope
+from hystfmu.loss.envelope import STEADY, Envelope
 from hystfmu.loss.periods import CLOSE, LONGEST_WRAP, SAME
-from hystfmu.loss.reversals import large_turns, typical_sweep
-from hystfmu.loss.sampling import between, distinct, is_even, mean, path_length
-from hystfmu.loss.scatter import FEWEST_PERIODS, Scatter
+from hystfmu.loss.repetition import PastComparison
+from hystfmu.loss.reversals import typical_sweep
+from hystfmu.loss.sampling import between, distinct, is_even
+from hystfmu.loss.scatter import FEWEST_PERIODS, MOST_AVERAGED, Scatter, free_cycles
 
 # A record of many cycles has an envelope. A period of some cycles need not hold a whole number of them.
 MANY_CYCLES, SOME_CYCLES = 40, 8
 # An envelope has settled if it is steady over this share of the record. If it changes there by more than
 # UNSETTLED that is worth a warning, and more than TRANSIENT is no steady state at all.
 LAST_SHARE, UNSETTLED, TRANSIENT = 0.1, 0.02, 0.15
-# Periods that scatter by more than this share are worth a warning.
-ERRATIC = 0.02
+# Periods that scatter by more than the first share are worth a warning, and a mean that is in doubt by the second.
+ERRATIC, DOUBTFUL = 0.02, 0.01
 # The mean is taken over up to so many periods, and over more only if they scatter.
 MOST_PERIODS = 32
-# So many of the last cycles are tried as the start of the last period.
-MOST_CANDIDATES = 64
-# As shares of the swing: how much a period that still changes may differ from the one before, in shape and level.
-LOOSE_SHAPE, LOOSE_LEVEL = 0.05, 0.25
+# A record has a period if this share of it repeats.
+REPEATING = 1 / 3
 
 
 class Stretch(NamedTuple):
@@ -37,6 +34,7 @@ class Stretch(NamedTuple):
     Attributes:
         change: the share by which the record still changes towards its end.
         scatter: the share by which its mean square rate varies at random from period to period.
+        doubt: the standard error of a mean over cycles that differ by their nature, as a share.
         advised_step: in s, if the simulator's steps were too long for the curves of the flux.
     """
 
@@ -45,6 +43,7 @@ class Stretch(NamedTuple):
     periods: int = 1
     change: float = 0.0
     scatter: float = 0.0
+    doubt: float = 0.0
     advised_step: float | None = None
 
     @property
@@ -57,6 +56,8 @@ class Stretch(NamedTuple):
             found.append(
                 f"The record has not settled: it still changes by {self.change:.0%} towards its end. Give a longer one"
             )
+        if self.doubt > DOUBTFUL:
+            found.append(f"The cycles differ, which leaves their mean in doubt by {self.doubt:.0%}. Give more of them")
         if self.advised_step:
             found.append(
                 "The simulator's steps are too long for the ringing or the curves of this flux, which may change with "
@@ -92,6 +93,8 @@ def _last_periods(t: Array, B: Array, f: float | None, drifts: bool) -> Stretch:
     whole = _as_one_period(t, B)
     if whole and np.ptp(B[t <= t[0] + duration / 2]) <= CLOSE * np.ptp(B):  # a pause, and then a burst
         return whole
+    if found := _of_free_cycles(t, level, drifts):
+        return found
     found = _of_many_cycles(t, level, envelope) if envelope else _of_few_cycles(t, level, whole, drifts)
     if not found:
         raise InputError(
@@ -103,13 +106,14 @@ def _last_periods(t: Array, B: Array, f: float | None, drifts: bool) -> Stretch:
 
 def _averaging(t: Array, B: Array, stretch: Stretch, drifts: bool, is_exact: bool) -> Stretch:
     """With as many more periods as their scatter calls for. `is_exact` tells that the period was given."""
-    if t[-1] - t[0] < FEWEST_PERIODS * stretch.period:
+    if t[-1] - t[0] < FEWEST_PERIODS * stretch.period or stretch.change > UNSETTLED:
         return stretch
-    scatter = Scatter(t, B, stretch.period, drifts)
+    count = min(int((t[-1] - t[0]) / (2 * stretch.period)), MOST_AVERAGED)
+    scatter = Scatter(t, B, t[-1] - stretch.period * np.arange(count, -1, -1), drifts)
     periods = scatter.periods_to_average(stretch.periods)
     length = periods * stretch.period
     if periods > stretch.periods and not is_exact:
-        length = _PastComparison(*between(t, B, max(t[0], t[-1] - 2 * length), t[-1]), drifts).length_of(
+        length = PastComparison(*between(t, B, max(t[0], t[-1] - 2 * length), t[-1]), drifts).length_of(
             periods, stretch.period
         )
     return stretch._replace(start=stretch.end - length, periods=periods, scatter=scatter.share)
@@ -134,7 +138,7 @@ def _of_frequency(t: Array, B: Array, f: float, envelope: Envelope | None, drift
     period, duration = 1 / f, t[-1] - t[0]
     if period - duration > LONGEST_WRAP * np.diff(t).max() or period > 1.25 * duration:
         raise InputError(f"the record lasts {duration:.6g} s, which is less than a period of {period:.6g} s")
-    if envelope and period < duration / 4 and not _has_settled(envelope):
+    if envelope and period < duration / 4 and not (_has_settled(envelope) or envelope.wanders()):
         slow, change = envelope.repetition()
         if (slow > 2 * period and change < UNSETTLED) or (not slow and envelope.is_one_period()):
             raise InputError(
@@ -144,13 +148,17 @@ def _of_frequency(t: Array, B: Array, f: float, envelope: Envelope | None, drift
     last = between(t, B, t[-1] - period, t[-1])[1]
     sweep, cycles = typical_sweep(last)
     if drifts and duration > 1.5 * period:
-        repeats = cycles > SOME_CYCLES or _PastComparison(t, B, drifts).is_loosely_alike(period)
+        repeats = cycles > SOME_CYCLES or PastComparison(t, B, drifts).is_loosely_alike(period)
     else:
         repeats = abs(last[-1] - last[0]) <= 5 * CLOSE * np.ptp(last) + sweep * (cycles > SOME_CYCLES)
     if not repeats:
         raise InputError(f"the record does not repeat after {period:.6g} s: check f, or leave it out")
-    change = envelope.change_within(LAST_SHARE * duration) if envelope and period < duration / MANY_CYCLES else 0.0
-    return Stretch(t[-1] - period, t[-1], change=change)
+    if not envelope or period >= duration / MANY_CYCLES:
+        return Stretch(t[-1] - period, t[-1])
+    if envelope.wanders():
+        periods = int(duration / (2 * period))
+        return Stretch(t[-1] - periods * period, t[-1], periods)
+    return Stretch(t[-1] - period, t[-1], change=envelope.change_within(LAST_SHARE * duration))
 
 
 def _has_settled(envelope: Envelope) -> bool:
@@ -158,12 +166,20 @@ def _has_settled(envelope: Envelope) -> bool:
     return envelope.steady_time() > envelope.duration / 2
 
 
+def _of_free_cycles(t: Array, B: Array, drifts: bool) -> Stretch | None:
+    """The bursts or the cycles of a converter without a clock. No two are alike, so all count that are steady."""
+    if (starts := free_cycles(t, B)) is None:
+        return None
+    periods, doubt = Scatter(t, B, starts, drifts).random_periods()
+    return Stretch(starts[-periods - 1], starts[-1], periods, doubt=doubt) if periods else None
+
+
 def _of_many_cycles(t: Array, B: Array, envelope: Envelope) -> Stretch | None:
     end, duration, steady = t[-1], envelope.duration, envelope.steady_time()
 
     def last_cycles(length: float, change: float, most: float = np.inf) -> Stretch | None:
         """Whole switching periods over about this length, or at most so many if they are all alike."""
-        late = _PastComparison(*between(t, B, end - min(max(2 * length, duration / 8), duration), end), envelope.drifts)
+        late = PastComparison(*between(t, B, end - min(max(2 * length, duration / 8), duration), end), envelope.drifts)
         period, share = late.repetition()
         if not (period := period or late.loose_repetition()):
             return None
@@ -177,9 +193,13 @@ def _of_many_cycles(t: Array, B: Array, envelope: Envelope) -> Stretch | None:
             return found
         periods = int(np.clip(duration / 4 // slow, 1, MOST_PERIODS)) if change < STEADY / 2 else 1
         return Stretch(end - periods * slow, end, periods, change)
+    if envelope.wanders() and (found := last_cycles(duration / 2, 0.0)):
+        return found
     if steady > LAST_SHARE * duration:
         # With no period, the switching is spread or chaotic.
         return last_cycles(steady / 2, 0.0, MOST_PERIODS) or Stretch(end - steady / 2, end)
+    if doubt := envelope.erratic_doubt():
+        return Stretch(t[0] + duration / 4, end, doubt=doubt)
     if envelope.is_one_period():
         return Stretch(t[0], end)
     change = envelope.change_within(LAST_SHARE * duration)
@@ -191,9 +211,9 @@ def _of_many_cycles(t: Array, B: Array, envelope: Envelope) -> Stretch | None:
 def _of_few_cycles(t: Array, B: Array, whole: Stretch | None, drifts: bool) -> Stretch | None:
     if not np.ptp(B):
         return whole
-    record = _PastComparison(t, B, drifts)
+    record = PastComparison(t, B, drifts)
     period, share = record.repetition()
-    if share > 1 / 3:
+    if share > REPEATING:
         periods, most = 1, share * record.duration / (2 * period)
         while periods + 1 <= most and record.difference(t[-1] - (periods + 1) * period, period) < STEADY / 2:
             periods += 1
@@ -208,98 +228,3 @@ def _of_few_cycles(t: Array, B: Array, whole: Stretch | None, drifts: bool) -> S
         if whole or varies > max(2 * TRANSIENT, 3 * record.difference(t[0], period)):
             return whole or Stretch(t[0], t[-1])
     return Stretch(t[-1] - period, t[-1], change=change) if change < TRANSIENT / 2 else None
-
-
-class _PastComparison:
-    """A record against its own past."""
-
-    def __init__(self, t: Array, B: Array, drifts: bool) -> None:
-        self.t, self.B, self.drifts, self.duration = t, B, drifts, t[-1] - t[0]
-        self.sweep, cycles = typical_sweep(B[np.searchsorted(t, t[0] + self.duration / 4, "right") - 1 :])
-        self.samples = int(np.clip(64 * cycles, 2048, 2**16))
-
-    def repetition(self) -> tuple[float, float]:
-        """The shortest period with which the most of the record repeats, and the share of it that does."""
-        shares = {0.0: 0.0}
-        for period in self._candidates():
-            shares[period] = self._alike_share(period)
-            if shares[period] > 0.9:
-                break
-        return next(each for each in shares.items() if each[1] >= 0.8 * max(shares.values()))
-
-    def loose_repetition(self) -> float:
-        return next(
-            (each for each in self._candidates() if 2 * each <= self.duration and self.is_loosely_alike(each)), 0.0
-        )
-
-    def is_loosely_alike(self, period: float) -> bool:
-        now, earlier = self._now_and_earlier(period, period)[1:]
-        change, swing = now - earlier, np.ptp(now - (now[-1] - now[0]) * np.linspace(0, 1, len(now)))
-        return bool(change.std() < LOOSE_SHAPE * swing and (self.drifts or abs(change.mean()) < LOOSE_LEVEL * swing))
-
-    def length_of(self, periods: int, period: float) -> float:
-        """Of the last so many. Finding half as many first keeps each guess well within a period of the truth."""
-        if periods == 1:
-            return period
-        guess = self.length_of(periods // 2, period) * periods / (periods // 2)
-        return self._refined(guess, period) or min(guess, self.duration)
-
-    def difference(self, start: float, period: float, other_start: float | None = None) -> float:
-        """The share by which the level or the path of the period from `start` differs from another, or the last."""
-        starts = (start, self.t[-1] - period if other_start is None else other_start)
-        one, other = (between(self.t, self.B, max(each, self.t[0]), each + period) for each in starts)
-        paths = [path_length(B)[-1] for _, B in (one, other)]
-        level = 0.0 if self.drifts else abs(mean(*one) - mean(*other)) / (np.abs(other[1]).max() or 1.0)
-        return max(level, abs(paths[0] - paths[1]) / (max(paths) or 1.0))
-
-    def _candidates(self) -> Iterator[float]:
-        """Periods in rising order. Ringing has many sweeps of its own, so the largest are also tried by themselves."""
-        late_swing = np.ptp(self.B[len(self.B) // 2 :])
-        sizes = [self.sweep, *([late_swing] if late_swing > 2 * self.sweep else [])]
-        known = 0.0
-        for guess in sorted(lag for size in sizes if size for lag in self._lags_of_sweeps(0.3 * size)):
-            if guess > 1.001 * known and (period := self._refined(guess, guess)) > 1.001 * known:
-                yield (known := period)
-
-    def _lags_of_sweeps(self, least: float) -> list[float]:
-        """How long before the middles of the last two sweeps the earlier ones of their direction had theirs."""
-        turns = large_turns(self.B, least)[-2 * MOST_CANDIDATES :]
-        middles = np.array([self._middle(*each) for each in pairwise(turns)])
-        return [lag for k in (1, 2) if len(middles) >= k + 2 for lag in middles[-k] - middles[-k - 2 :: -2]]
-
-    def _middle(self, first: int, last: int) -> float:
-        """The time at which the sweep between these samples first passes its middle."""
-        way = (self.B[first : last + 1] - (self.B[first] + self.B[last]) / 2) * (self.B[last] - self.B[first])
-        past = first + max(int(np.argmax(way > 0)), 1)
-        before, after = way[past - first - 1 : past - first + 1]
-        return float(self.t[past - 1] + (self.t[past] - self.t[past - 1]) * before / ((before - after) or 1.0))
-
-    def _now_and_earlier(self, lag: float, length: float) -> tuple[Array, Array, Array]:
-        times = np.linspace(max(self.t[-1] - length, self.t[0] + lag), self.t[-1], 512)
-        return times, np.interp(times, self.t, self.B), np.interp(times - lag, self.t, self.B)
-
-    def _refined(self, guess: float, length: float) -> float:
-        """The lag near `guess` at which the last `length` of the record matches best, by Gauss-Newton steps. Or 0."""
-        lag, longest = guess, self.duration / (1 + LEAST_OVERLAP * (3 if self.drifts else 1))
-        for _ in range(10):
-            times, now, earlier = self._now_and_earlier(lag := min(lag, longest), length)
-            rate = np.gradient(earlier, times[1] - times[0])
-            rate -= self.drifts * rate.mean()
-            step = np.dot(earlier - now, rate) / (np.dot(rate, rate) or np.inf)
-            lag += np.clip(step, -0.1 * length, 0.1 * length)
-            if abs(step) < 1e-7 * length:
-                break
-        return float(lag) if abs(lag - guess) < 0.4 * length and lag <= longest else 0.0
-
-    def _alike_share(self, period: float) -> float:
-        times = np.linspace(self.t[0] + period, self.t[-1], self.samples)
-        change = np.interp(times, self.t, self.B) - np.interp(times - period, self.t, self.B)
-        last = int(np.count_nonzero(times > self.t[-1] - period))
-        drift = self.drifts * change[-last:].mean()
-        t, B = between(self.t, self.B, self.t[-1] - period, self.t[-1])
-        swing = np.ptp(B - drift * (t - t[0]) / period)
-        squares = np.r_[0, np.cumsum((change - drift) ** 2)]
-        unlike = np.flatnonzero(squares[last:] - squares[:-last] > last * (CLOSE * swing) ** 2)
-        if swing <= 0.3 * self.sweep or (len(unlike) and unlike[-1] == self.samples - last):
-            return 0.0
-        return float((self.t[-1] - times[unlike[-1]] + period) / self.duration) if len(unlike) else 1.0

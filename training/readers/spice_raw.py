@@ -1,7 +1,7 @@
 """The `.raw` file of a SPICE simulator's transient analysis, in text or binary. Several runs follow each other.
 
-No library reads it here. spicelib and its kin are under the GPL, ltspice has had no release since 2022, and the other
-readers on PyPI each misread one of the forms below.
+No library reads it here. spicelib reads all of the forms below, but is under the GPL. ltspice, spicelab, spyci and
+sim-plugin-ltspice each refuse or misread most of them.
 """
 
 import mmap
