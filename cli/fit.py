@@ -51,11 +51,12 @@ def execute(args: argparse.Namespace) -> None:
     settings = {name: _setting(value) for name, value in args.set}
     with _progress_bars() as progress:
         result = fit(args.family, *args.data, progress=progress, settings=settings, **given, **data_options(args))
-    for miss in result.misses:
-        print(miss)
+    cautions = (*result.misses, *result.guesses)
+    for caution in cautions:
+        print(caution)
     print(f"Wrote {result.path}, from {result.card.data}")
     for title, lines in {
-        "Notes": result.card.notes[len(result.misses) :],
+        "Notes": result.card.notes[len(cautions) :],
         "Errors": [f"{100 * error:6.2f}%  {label}" for label, error in result.card.errors.items()],
         "Simulator rules": list(map(str, result.rules)),
     }.items():

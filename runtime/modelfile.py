@@ -11,9 +11,9 @@ import numpy as np
 
 from hystfmu.errors import ModelError
 from hystfmu.files import StrPath, replacing
+from hystfmu.shipped import PART, model_bytes
 from hystfmu.shipped import list_models as list_models
 from hystfmu.shipped import locate as locate
-from hystfmu.shipped import model_bytes
 from hystfmu.spec import Card, CellSpec
 
 if TYPE_CHECKING:  # onnx is slow to import, and a cached model loads without it.
@@ -118,7 +118,10 @@ def read_model(model: StrPath | ModelFile) -> ModelFile:
     path = locate(model)
     if path.stat().st_size > MAX_BYTES:
         raise ModelError(f"{model} is larger than the {MAX_BYTES >> 20} MB that a model file may have")
-    return _opened(str(model), model_bytes(path))
+    data = model_bytes(path)
+    if path.suffix.lower() not in (".onnx", PART) and _SEAL not in data[-_SEAL_BYTES:]:
+        raise ModelError(f"{model} is not a model file. Give a shipped model's name, such as dynamic:N87, or an .onnx")
+    return _opened(str(model), data)
 
 
 def _opened(name: str, data: bytes) -> ModelFile:

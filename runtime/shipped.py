@@ -106,9 +106,13 @@ def locate(model: StrPath) -> Path:
 
 
 def _nearest_models(family: str, material: str) -> list[str]:
-    """Of each near material the model of this family, or else of every family that has it."""
+    """Of each near material the model of this family, or else of every family that has it.
+
+    A material of just that name is the only near one.
+    """
     names, found = list_models(), []
-    for near in nearest_names(material, sorted({name.partition(":")[2] for name in names})):
+    nearest = nearest_names(material, sorted({name.partition(":")[2] for name in names}))
+    for near in [each for each in nearest if name_key(each) == name_key(material)] or nearest:
         own = f"{name_key(family)}:{near}"
         found += [own] if own in names else [name for name in names if name.endswith(f":{near}")]
     return found[:SUGGESTIONS]

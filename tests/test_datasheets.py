@@ -82,6 +82,10 @@ def steel_curve(B_800):
         ("", None, steinmetz(380, 1.3, 2.26)),
         ("", None, steinmetz(550, 1.5, 2.0, warming=(1.0, 1.3))),
         ("", None, steinmetz(70, 1.8, 2.0, warming=(1.0, 0.6))),
+        # Those of the powders that lose least: NPX 60, NPX 26 and Kool Mµ Ultra.
+        ("", None, steinmetz(200, 1.12, 2.0)),
+        ("", None, steinmetz(246, 1.14, 2.14)),
+        ("", None, steinmetz(205, 1.38, 1.6)),
         # A ferrite, a powder and a tape can all lose this much; and a magnet is none of them.
         ("", None, {"loss_points": POINT}),
         ("", steel_curve(1.45), {"H_coercive": 500}),
@@ -238,13 +242,32 @@ def test_a_mas_file_is_read_alone_or_inside_a_component(tmp_path, wrap):
     np.testing.assert_allclose(curve.incremental_permeability(), 0.75 / (0.01 + 4e-10 * curve.x**1.9), rtol=0.005)
 
 
-def test_a_mas_material_without_losses_fits_and_says_that_no_data_stand_behind_its_loss(tmp_path):
+def test_a_mas_material_without_losses_fits_and_says_that_no_data_stand_behind_its_loss(tmp_path, capsys):
     (tmp_path / "m.json").write_text(json.dumps(mas_powder(volumetricLosses={})))
-    result = fit("dynamic", tmp_path / "m.json", output=tmp_path / "m.onnx")
-    assert not result.misses and all(rule.passed for rule in result.rules)
-    assert any(note.startswith("No loss at large amplitudes was given") for note in result.card.notes)
-    with pytest.warns(UserWarning, match="data"):
-        core_loss(result.path, 0.05 * SINE, 1e5, 25)
+    path = str(tmp_path / "m.onnx")
+    assert main(["fit", "dynamic", str(tmp_path / "m.json"), "-o", path]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("GUESSED: no loss") and "FAILS" not in printed and "loss is known" not in printed
+    assert read_model(path).card.notes[0] == printed.splitlines()[0]
+    with pytest.warns(UserWarning, match="B_peak"):
+        core_loss(path, 0.05 * SINE, 200, 25)
+    assert hystfmu.load(path, "B", warn=False).run(np.tile(0.05 * SINE, 3), 1 / 25600).out_of_range[-1] == 1
+
+
+def test_figures_of_a_mas_material_that_contradict_each_other_are_named(tmp_path):
+    def notes(**changes):
+        (tmp_path / "m.json").write_text(json.dumps(mas_powder(**changes)))
+        return " ".join(read(tmp_path / "m.json").notes)
+
+    def two_ranges(jump):
+        lower = {"minimumFrequency": 1e4, "maximumFrequency": 1e5, "k": 3.0, "alpha": 1.5, "beta": 2.0}
+        upper = lower | {"minimumFrequency": 1e5, "maximumFrequency": 1e6, "k": 3e-2 * jump, "alpha": 1.9}
+        return {"default": [{"method": "steinmetz", "ranges": [lower, upper]}]}
+
+    assert "meet at 1e+05 Hz, they differ by a factor of 2.5 " in notes(volumetricLosses=two_ranges(0.4))
+    assert "contradict" not in notes(volumetricLosses=two_ranges(1.1))
+    assert "listed saturation is 0.5 T" in notes(saturation=[{"magneticFluxDensity": 0.5, "magneticField": 7957}])
+    assert "listed saturation" not in notes()
 
 
 def test_one_command_fits_a_material_of_the_catalogue(tmp_path, capsys):

@@ -85,6 +85,10 @@ def test_list_searches_and_says_what_each_card_says(capsys):
 def test_an_unknown_name_suggests_the_nearest_few(capsys):
     with pytest.raises(ModelError, match=r"ones are dynamic:KoolMu60(, [\w:-]+){4}\. "):
         hystfmu.load("dynamic:Cool Mu 60")
+    with pytest.raises(ModelError, match=r"such as dynamic:N97$"):
+        hystfmu.load("n97")
+    with pytest.raises(ModelError, match="is not a model file"):
+        hystfmu.load(__file__)
     assert main(["list", "XFlux61"]) == 1
     assert "XFlux60" in capsys.readouterr().err
 

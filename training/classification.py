@@ -12,10 +12,12 @@ from hystfmu.training.classes import CLASSES, UNKNOWN, MaterialClass
 from hystfmu.training.data import Datasheet, Measurements, loop_area
 from hystfmu.training.figures import interpolated, stated_permeability
 
-# In W/m³ at 100 kHz and 0.1 T. The best powders lose 350 kW/m³ there, and MnZn ferrites under 270 at their best.
-MOST_FERRITE_LOSS = 3e5
-# The loss of a tape rises faster than this power of the frequency, and more slowly than this power of B.
-TAPE_ALPHA, TAPE_BETA = 1.45, 2.12
+# In W/m³ at 100 kHz and 0.1 T. MnZn ferrites lose under 270 kW/m³ there at their best, and the best powders 200.
+MOST_FERRITE_LOSS, LEAST_POWDER_LOSS = 3e5, 1.7e5
+# The loss of a tape rises faster than this power of the frequency.
+TAPE_ALPHA = 1.45
+# That of a tape, or of a powder that loses as little as a ferrite, rises more slowly than this power of B.
+METAL_BETA = 2.2
 # Over all classes those two exponents lie about values that speak for none, with this standard deviation.
 USUAL_EXPONENTS, EXPONENT_SPREAD = np.array([1.5, 2.0]), 0.5
 # The share by which losses scatter about one Steinmetz law.
@@ -90,10 +92,12 @@ def _loses_like_mnzn(data: Measurements) -> bool:
         """The most that this weighted sum of the unknowns can well be."""
         return float(weights @ law + CLEAR * np.sqrt(weights @ covariance @ weights))
 
-    unlike_powder = min(map(at_most, log_levels)) < np.log(MOST_FERRITE_LOSS)
+    level = np.exp(min(map(at_most, log_levels)))
+    if level < LEAST_POWDER_LOSS and at_most(alpha) < TAPE_ALPHA:
+        return True
     # Ferrites of high permeability have a tape's exponents, but they lose more as they warm, and a tape less.
     warms = -at_most(log_levels[0] - log_levels[-1]) > np.log(1.2)
-    return unlike_powder and (at_most(alpha) < TAPE_ALPHA or -at_most(-beta) > TAPE_BETA or warms)
+    return bool(level < MOST_FERRITE_LOSS and (-at_most(-beta) > METAL_BETA or warms))
 
 
 def _loop_width(data: Measurements) -> float:

@@ -24,7 +24,7 @@ from hystfmu.training.classification import check_class_is_known, classify
 from hystfmu.training.data import Measurements
 from hystfmu.training.evaluation import compare
 from hystfmu.training.holdout import SHARE, Holdout, hold_out
-from hystfmu.training.misses import datasheet_figures
+from hystfmu.training.misses import datasheet_figures, guessed_loss
 from hystfmu.training.readers import read
 from hystfmu.training.registry import find_family, rebuild
 from hystfmu.training.rules import RuleResult, check_rules
@@ -47,12 +47,14 @@ class FitResult:
 
     Attributes:
         misses: a sentence for each kind of datasheet figure that the model misses by more than 10%.
+        guesses: a sentence if no data stand behind the model's loss.
     """
 
     path: Path
     card: Card
     rules: list[RuleResult]
     misses: tuple[str, ...] = ()
+    guesses: tuple[str, ...] = ()
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -121,13 +123,14 @@ def fit(
         figures = datasheet_figures(scratch, measurements.split()[0])
         errors |= {each.label: each.worst for each in figures}
         misses = tuple(str(each) for each in figures if each.missed)
+        guesses = () if start else guessed_loss(scratch, measurements)
 
         options.progress("simulator rules", 0.0, math.nan)
         rules = check_rules(scratch, chosen_family.rules)
         notes += tuple(f"Simulator {rule}." for rule in rules if not rule.passed)
         notes += (f"The fit started from {Path(start).name}.",) if start else ()
         credit = read_model(start).card.credit if start else ""
-        notes = (*misses, *class_notes, *measurements.notes, *notes)
+        notes = (*misses, *guesses, *class_notes, *measurements.notes, *notes)
         card = Card(
             _material_name(data_options.get("material"), measurements) or target.stem,
             measurements.describe(),
@@ -140,7 +143,7 @@ def fit(
         write_card(scratch, card)
     for finished in target.parent.glob(f".{glob.escape(target.name)}.*.checkpoint"):
         finished.unlink()
-    return FitResult(target, card, rules, misses)
+    return FitResult(target, card, rules, misses, guesses)
 
 
 def _checkpoint_stem(target: Path, *job: object) -> Path:

@@ -147,6 +147,18 @@ def _of_losses(model: ModelFile, data: Measurements) -> FigureCheck:
     return FigureCheck("loss", given, found, where, "W/m³")
 
 
+def guessed_loss(model: AnyModel, data: Measurements) -> tuple[str, ...]:
+    """A sentence, if the model gives a loss at speed and its data hold no loop or loss at a large amplitude."""
+    if data.periods or any(curve.kind != "commutation" for curve in data.curves):
+        return ()
+    if not read_model(model).spec.knows_frequency:
+        return ()
+    return (
+        "GUESSED: no loss at a large amplitude was given, so the model's may be several times too high or too low. "
+        "One point from the datasheet, as --loss F,B,P, sets its level.",
+    )
+
+
 def datasheet_figures(model: AnyModel, data: Measurements) -> list[FigureCheck]:
     """All that a model of this kind has the quantities for. Losses count where they are a maker's."""
     file, sheet, found = read_model(model), data.datasheet or Datasheet(), []

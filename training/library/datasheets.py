@@ -24,7 +24,7 @@ from hystfmu.training.families.dynamic.separated.prior import LEARNT, LEARNT_AT,
 from hystfmu.training.families.dynamic.separated.terms import POWERS, SIGMA, SLOPES, Terms, columns_at
 from hystfmu.training.library import figures, makers
 from hystfmu.training.library.ferrites import ferrite
-from hystfmu.training.misses import datasheet_figures
+from hystfmu.training.misses import datasheet_figures, guessed_loss
 from hystfmu.training.rules import check_rules
 
 # Rings teach how the shape of a period acts, and the makers' fullest tables how the loss goes on to small amplitudes.
@@ -85,7 +85,8 @@ def write(material: makers.MakersMaterial, learnt: Learnt, path: Path) -> None:
     errors |= {each.label: each.worst for each in found}
     if not train.periods:
         errors |= compare(path, replace(train, curves=tuple(c for c in train.curves if c.source))).errors("its loops")
-    notes = [*(str(each) for each in found if each.missed), *separated_notes(train, kind), *train.notes]
+    misses = [str(each) for each in found if each.missed]
+    notes = [*misses, *guessed_loss(path, train), *separated_notes(train, kind), *train.notes]
     description = material.description or train.describe()
     card = Card(
         material.name, description, material.credit, errors, [*notes, *material.notes], kind.name, train.evidence

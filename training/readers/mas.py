@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hystfmu.errors import EngineError, InputError
+from hystfmu.floats import Array
 from hystfmu.shipped import name_key, nearest_names
 from hystfmu.spec import MU0, ROOM_DEGC
 from hystfmu.training.classes import CLASSES, UNKNOWN, MaterialClass
@@ -24,6 +26,8 @@ PREFIX = "openmagnetics:"
 MAX_BYTES = 2**26
 # A law with a temperature factor is followed at these, in °C.
 LAW_TEMPERATURES = (25.0, 50.0, 80.0, 100.0, 120.0)
+# Two figures that differ by more than this factor contradict each other.
+CONTRADICTION = 1.2
 
 JsonObject = dict[str, Any]
 
@@ -163,10 +167,42 @@ def _measurements(record: JsonObject, source: str) -> Measurements:
     )
     if periods and spectrum:
         notes.append("The losses were fitted, and the complex permeability was left out.")
+    notes += [*_past_saturation(curves, max(B_sat.values())), *_largest_jump(methods, periods)]
     thickness = _positive((record.get("laminationThickness") or {}).get("nominal"))
     resistivities = _by_temperature(record.get("resistivity"), "value")
     resistivity = interpolated(resistivities, ROOM_DEGC) if thickness and resistivities else None
     return Measurements(curves, periods, sheet, tuple(notes), key, thickness, resistivity)
+
+
+def _past_saturation(curves: tuple[Curve, ...], B_sat: float) -> Iterator[str]:
+    for curve in curves:
+        if (J := float((curve.y - MU0 * curve.x).max())) > CONTRADICTION * B_sat:
+            yield (
+                f"The permeability under bias adds up to a polarisation of {J:.3g} T, and the listed saturation is "
+                f"{B_sat:.3g} T. No model can meet both: this one follows the permeability, and saturates later."
+            )
+
+
+def _largest_jump(methods: list[Any], periods: tuple[Periods, ...]) -> Iterator[str]:
+    """Each range of a Steinmetz law was fitted on its own, so neighbours can differ severalfold where they meet."""
+    ranges = next((each["ranges"] for each in methods if isinstance(each, dict) and each["method"] == "steinmetz"), [])
+    if not (periods and periods[0].from_law):
+        return
+    B = np.concatenate([rows.amplitudes for rows in periods])
+    T = np.nan_to_num(np.concatenate([rows.T_degC for rows in periods]), nan=ROOM_DEGC)
+    jumps = []
+    for lower, upper in pairwise(sorted(ranges, key=lambda each: _given(each, "minimumFrequency", 0.0))):
+        f = np.full_like(B, _given(upper, "minimumFrequency", 0.0))
+        less, more = np.sort([_range_law(each)(f, B) * _range_factor(each, T) for each in (lower, upper)], axis=0)
+        drawn = (less > 0) & (less <= laws.MOST_LOSS) & (more >= min(rows.P.min() for rows in periods))
+        jumps += zip(more[drawn] / less[drawn], f[drawn], B[drawn], T[drawn], strict=True)
+    if jumps and max(jumps)[0] > CONTRADICTION:
+        factor, at_f, at_B, at_T = max(jumps)
+        yield (
+            f"The ranges of the loss law contradict each other: where two meet at {at_f:.4g} Hz, they differ by a "
+            f"factor of {factor:.3g} at {at_B:.2g} T and {at_T:g} °C. The model runs smoothly between them. "
+            "A table of the maker's losses gives a better one."
+        )
 
 
 def _initial_permeability(points: list[JsonObject]) -> dict[float, float]:
@@ -265,6 +301,15 @@ def _makers_law(method: JsonObject, record: JsonObject) -> laws.LossLaw | None:
     return known.get(method["method"])
 
 
+def _range_law(of_range: JsonObject) -> laws.LossLaw:
+    return laws.steinmetz(of_range["k"], of_range["alpha"], of_range["beta"])
+
+
+def _range_factor(of_range: JsonObject, T: Array | float) -> Any:
+    """The factor on a Steinmetz range's loss at T in °C."""
+    return _given(of_range, "ct0", 1) - _given(of_range, "ct1", 0) * T + _given(of_range, "ct2", 0) * T * T
+
+
 def _steinmetz_rows(ranges: list[JsonObject], kind: MaterialClass, B_sat: float, source: str) -> Iterator[Periods]:
     """A range that is open at one end is cut to the frequencies at which the class is used."""
     found = []
@@ -274,11 +319,12 @@ def _steinmetz_rows(ranges: list[JsonObject], kind: MaterialClass, B_sat: float,
         high = high if high < 1e8 else max(kind.law_band[1], 2 * low)
         # Neighbouring ranges disagree where they meet.
         inset = (high / low) ** (0.1 if len(ranges) > 1 else 0.0)
-        constant, linear, square = (_given(each, key, usual) for key, usual in (("ct0", 1), ("ct1", 0), ("ct2", 0)))
-        factors = {T: constant - linear * T + square * T * T for T in LAW_TEMPERATURES} if linear or square else None
-        law = laws.steinmetz(each["k"] * (1 if factors else constant), each["alpha"], each["beta"])
+        if each.get("ct1") or each.get("ct2"):
+            factors = {T: _range_factor(each, T) for T in LAW_TEMPERATURES}
+        else:
+            factors = {np.nan: _range_factor(each, ROOM_DEGC)}
         with suppress(InputError):
-            found.append(laws.rows_of_law(law, kind, (low * inset, high / inset), B_sat, source, factors))
+            found.append(laws.rows_of_law(_range_law(each), kind, (low * inset, high / inset), B_sat, source, factors))
     if not found:
         raise InputError(f"{source}: its Steinmetz coefficients give no plausible loss")
     yield from found

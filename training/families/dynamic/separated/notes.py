@@ -27,8 +27,10 @@ def separated_notes(data: Measurements, kind: MaterialClass, has_start: bool = F
             f"The saturation was not given: it rests on {'the curves and on ' if data.curves else ''}{origin}."
         )
     if np.ptp(T) < 5:
+        has_loop = any(curve.kind == "loop" for curve in data.curves)
         trend = "is taken as constant up to 110 °C" if len(kind.loss_by_temperature) == 1 else f"follows {origin}"
-        notes.append(f"The loss is known at {T[0]:g} °C alone. Over temperature it {trend}.")
+        known = f"The loss is known at {T[0]:g} °C alone. Over temperature it"
+        notes.append(f"{known if data.periods or has_loop else 'Over temperature the loss'} {trend}.")
     trend = f"follows {origin}" if kind.bias_gain or kind.warped or has_start else "is taken as that without"
     notes.append(f"The loss under DC bias is unmeasured, and {trend}.")
     if not (sheet.T_curie or has_start):
