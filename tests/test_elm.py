@@ -65,7 +65,7 @@ def test_tied_rows_come_to_answer_alike():
     rows = torch.cat([u, u[[9, 10]]])
     for weight, gap in ((0.0, 0.1), (1e3, 0.0)):
         alpha, _, _ = svm.solve(rows, u, rows[:, :0], u[:, 0], 1e6, ties=u.new_tensor([weight]))
-        assert float((kernel(u[[9, 10]], u) @ alpha).diff()) == pytest.approx(gap, abs=1e-3)
+        assert float((kernel(u[[9, 10]], u) @ alpha).diff()) == pytest.approx(gap, abs=1e-4)
 
 
 def test_the_step_gives_what_training_saw(monkeypatch):
@@ -78,7 +78,7 @@ def test_the_step_gives_what_training_saw(monkeypatch):
 
 def test_it_predicts_unseen_preisach_loops():
     unseen = 0.8 * np.sin(5 * T) * np.cos(2.1 * T)
-    assert error(fit(X, preisach(X), effort=0.5), unseen, preisach(unseen)) < 0.01
+    assert error(fit(X, preisach(X), effort=0.5), unseen, preisach(unseen)) < 0.008
 
 
 def test_a_single_loop_is_fitted_as_a_settled_cycle():
@@ -103,7 +103,7 @@ def test_the_search_adds_rates_only_where_they_matter():
     t = np.linspace(0, 1, 4000)
     sweep, steady = np.sin(2 * np.pi * (5 * t + 7.5 * t**2)), np.sin(2 * np.pi * 8 * t)
     cell = fit(sweep, response(sweep, t, 1e-3), t, free=["tau"])
-    assert error(cell, steady, response(steady, t, 1e-3), t) < 0.001
+    assert error(cell, steady, response(steady, t, 1e-3), t) < 0.0008
     noise = np.random.default_rng(0).normal(0, 0.01, len(t))
     assert not fit(sweep, response(sweep, t, 0) + noise, t, free=["tau"]).spec.rate_dependent
 

@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT, needs
 from scipy.integrate import solve_ivp
 
+import hystfmu
 from hystfmu.spec import MU0
 
 # Steinmetz's k, α and β in SI units at 100 kHz, and the factor c₀ − c₁·T + c₂·T², as PyOpenMagnetics 1.7.35
@@ -95,9 +96,37 @@ def test_three_limb_inrush(tmp_path):
     job, ((t, stepped), (t_solved, solved)) = run_example("three_limb_inrush", tmp_path)
     resampled = np.transpose([np.interp(t_solved, t, current) for current in stepped.T])
     reference = inrush_without_hysteresis(job, t)
-    assert np.abs(solved - resampled).max() < 2e-4 * stepped.max()
+    assert np.abs(solved - resampled).max() < 1e-4 * stepped.max()
     assert stepped.max() == pytest.approx(reference.max(), rel=0.05)
     assert np.abs(stepped).max(axis=0) == pytest.approx(np.abs(reference).max(axis=0), rel=0.12)
+
+
+def test_transformer_inrush(tmp_path):
+    needs("omc")
+    job, (peaks_by_remanence, worst) = run_example("transformer_inrush", tmp_path)
+    loaded = job.CORE | {"resistance": np.add(job.CORE["resistance"], [0, job.LOAD])}
+    B_peak = job.V_PEAK / (2 * np.pi * job.F * job.CORE["turns"][0] * job.CORE["area"])
+    phase = 2 * np.pi * (np.arange(8000) + 0.5) / 8000
+    for B_start, peaks in peaks_by_remanence.items():
+        core = hystfmu.load("energy:NO20", "v", **loaded, B_start=B_start)
+        for angle, peak in zip(job.ANGLES, peaks, strict=True):
+            core.reset()
+            trace = core.run(np.outer(job.V_PEAK * np.sin(phase + np.radians(angle)), [1, 0]), 1 / job.F / 8000)
+            assert peak == pytest.approx(np.abs(trace.i[:, 0]).max(), rel=3e-4)
+        # The inrush is least where the steady flux equals the remanence.
+        assert abs(job.ANGLES[peaks.argmin()] - np.degrees(np.arccos(-B_start / B_peak))) < 7.5, (
+            "half a step of the angles"
+        )
+        assert peaks.min() < 0.02 * peaks.max()
+
+    # Remanence adds to it, up to what the resistance allows.
+    low, none, high = peaks_by_remanence.values()
+    assert low[0] < none[0] < high[0] < job.V_PEAK / job.CORE["resistance"][0]
+    assert high[0] == pytest.approx(40, rel=0.2)
+    assert (high[0], none[0]) == pytest.approx((low[-1], none[-1]), rel=2e-5)
+
+    by_period = [worst["i"][np.floor(worst["t"] * job.F) == period].max() for period in range(6)]
+    assert (np.diff(by_period) < 0).all() and by_period[-1] < 0.05 * by_period[0], "it dies away"
 
 
 def test_buck_converter(tmp_path):

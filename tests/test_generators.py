@@ -73,7 +73,7 @@ def test_the_magnet_has_remanence_and_decaying_eddy_currents():
     assert field[-1] == pytest.approx(0.01, rel=0.002)
     eddy = field[150:] - field[-1]
     assert eddy[0] == pytest.approx(0.01, rel=2e-4)
-    assert eddy[5] / eddy[0] == pytest.approx(np.exp(-1), rel=1e-3)
+    assert eddy[5] / eddy[0] == pytest.approx(np.exp(-1), rel=1e-7)
 
 
 def test_magnet_cycles_keep_their_limits():

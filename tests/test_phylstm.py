@@ -81,7 +81,7 @@ def test_noise_on_a_held_drive_leaves_the_memory(cell):
 
     unguarded = deepcopy(cell)
     unguarded.noise = 0.0
-    assert drift(cell) < 1e-3 * drift(unguarded)
+    assert drift(cell) < 1e-8 * drift(unguarded)
 
 
 def test_a_very_long_step_takes_a_bounded_number_of_ticks(cell):

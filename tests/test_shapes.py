@@ -89,14 +89,14 @@ def test_the_slope_is_the_derivative_and_the_gap_can_be_solved(spacer):
 def test_a_stack_of_e_cores_is_one_deeper_core():
     one, three = find_shape("E 32/16/11"), find_shape("E 32/16/11", stack=3)
     assert (three.area, three.length) == (3 * one.area, one.length)
-    assert three.post_perimeter == pytest.approx(2 * (9.2e-3 + 3 * 10.65e-3), rel=1e-3)
-    assert find_shape("ETD34", stack=2).post_perimeter == pytest.approx(2 * math.pi * 10.8e-3, rel=1e-3)
+    assert three.post_perimeter == pytest.approx(2 * (9.2e-3 + 3 * 10.65e-3))
+    assert find_shape("ETD34", stack=2).post_perimeter == pytest.approx(2 * math.pi * 10.8e-3, rel=1e-4)
 
 
 def test_a_ring_has_the_area_and_length_of_its_closed_form():
     ring, logarithm, curvature = find_shape("R 22.1×13.7×7.9"), math.log(22.1 / 13.7), 2 / 13.7e-3 - 2 / 22.1e-3
-    assert ring.length == pytest.approx(2 * math.pi * logarithm / curvature, rel=1e-3)
-    assert ring.area == pytest.approx(7.9e-3 * logarithm**2 / curvature, rel=1e-3)
+    assert ring.length == pytest.approx(2 * math.pi * logarithm / curvature, rel=3e-4)
+    assert ring.area == pytest.approx(7.9e-3 * logarithm**2 / curvature, rel=3e-4)
 
 
 @pytest.mark.parametrize(
