@@ -15,7 +15,7 @@ from fmu_speed import WAVES
 from timing import best_times, print_table
 
 import hystfmu
-from hystfmu.export.parity import start_inputs
+from hystfmu.export.stepping import start_inputs
 from hystfmu.training import rebuild
 
 CASES = [

@@ -21,7 +21,7 @@ from fmu_speed import WAVES, bare_cell_time, rival_session, sine_drive
 from timing import best_times, print_table
 
 import hystfmu
-from hystfmu.export.parity import start_inputs
+from hystfmu.export.stepping import start_inputs
 from hystfmu.modelfile import read_model
 from hystfmu.training import rebuild
 

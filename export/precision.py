@@ -39,7 +39,7 @@ class Constants(torch.nn.Module):
         return getattr(self, self._names[key]) if key in self._names else torch.tensor(numbers, dtype=dtype)
 
 
-class WholeFloats(TorchFunctionMode):
+class ExactFloats(TorchFunctionMode):
     """Turns a float into one of the `constants` where it meets a tensor, unless float32 holds it exactly."""
 
     def __init__(self, constants: Constants) -> None:
@@ -61,13 +61,13 @@ class WholeFloats(TorchFunctionMode):
         if dtype is None or (all(map(_fits_float32, floats)) and not is_fitted_bound):
             return func(*args, **kwargs)
 
-        def whole(value: Any) -> Any:
+        def exact(value: Any) -> Any:
             return self.constants.tensor(value, dtype) if isinstance(value, float | int) else value
 
         if name in _SWAPPED:
-            return _SWAPPED[name](whole(args[1]), args[0])
+            return _SWAPPED[name](exact(args[1]), args[0])
         if name in _ARITHMETIC | _BOUNDING | {"where"}:
-            return func(*map(whole, args), **{key: v if key == "alpha" else whole(v) for key, v in kwargs.items()})
+            return func(*map(exact, args), **{key: v if key == "alpha" else exact(v) for key, v in kwargs.items()})
         if name == "full_like" and len(args) == 2 and not kwargs:
-            return torch.zeros_like(args[0]) + whole(args[1])
+            return torch.zeros_like(args[0]) + exact(args[1])
         return func(*args, **kwargs)

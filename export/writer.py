@@ -23,15 +23,18 @@ from hystfmu.errors import ModelError
 from hystfmu.export.cell import Cell, Model, Predictor
 from hystfmu.export.factories import TracedFactories
 from hystfmu.export.fingerprint import fingerprint, named_tensors
-from hystfmu.export.parity import STEPS, check_parity, start_inputs
-from hystfmu.export.precision import Constants, WholeFloats
+from hystfmu.export.parity import STEPS, check_parity
+from hystfmu.export.precision import Constants, ExactFloats
 from hystfmu.export.simplify import simplified
+from hystfmu.export.stepping import start_inputs
 from hystfmu.files import StrPath, check_writable, replacing
 from hystfmu.modelfile import COMPANION, DOMAIN, MAX_BYTES, ModelFile, pack
 from hystfmu.spec import Card
 
 # A graph that has passed the long check is tried with new tensors over this many steps.
 STEPS_OF_KNOWN_GRAPH = 60
+# The batch that a model is traced with. The graph must hold for any other.
+TRACED_BATCH = 7
 
 
 def export_onnx(
@@ -74,7 +77,7 @@ class _Flat(torch.nn.Module):
 
     def __init__(self, model: Cell | Predictor) -> None:
         super().__init__()
-        self.model, spec, batch = model, model.spec, 7
+        self.model, spec, batch = model, model.spec, TRACED_BATCH
         self.extras = start_inputs(spec, batch)
         self.states = [port.name for port in spec.states]
         if isinstance(model, Predictor):
@@ -87,7 +90,7 @@ class _Flat(torch.nn.Module):
             raise ModelError(f"an input or parameter cannot be named {clash.pop()}")
         self.example = own | self.extras
         self.constants = Constants()
-        with torch.no_grad(), WholeFloats(self.constants):
+        with torch.no_grad(), ExactFloats(self.constants):
             self.output_names = self._checked_names(self.named(self.example))
         self.constants.is_collecting = False
 
@@ -104,7 +107,7 @@ class _Flat(torch.nn.Module):
         return {name: value.double().clone() for name, value in results.items()}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with TracedFactories(), WholeFloats(self.constants):
+        with TracedFactories(), ExactFloats(self.constants):
             return tuple(self.named(dict(zip(self.example, tensors, strict=True))).values())
 
     def _checked_names(self, results: dict[str, Tensor]) -> list[str]:
@@ -112,9 +115,9 @@ class _Flat(torch.nn.Module):
         widths = {"y": spec.response.width, "slope": spec.drive.width * spec.response.width}
         widths |= {f"next.{port.name}": port.width for port in spec.states}
         for name, value in results.items():
-            if value.numel() != 7 * widths.get(name, 1):
+            if value.numel() != TRACED_BATCH * widths.get(name, 1):
                 raise ModelError(
-                    f"{name} has the shape {tuple(value.shape)} for a batch of 7, which its spec does not give"
+                    f"{name} has the shape {tuple(value.shape)} for a batch of {TRACED_BATCH}, against its spec"
                 )
         return list(results)
 

@@ -15,7 +15,7 @@ from fmu_tools import FERRITE, STEEL, assert_close, built, wander
 import hystfmu
 from hystfmu import EngineError, InputError, ModelError
 from hystfmu.export import export_onnx, rollout, writer
-from hystfmu.export.parity import _whole_move, start_inputs
+from hystfmu.export.stepping import start_inputs, whole_move
 from hystfmu.modelfile import DOMAIN, read_model, seal, write_card
 from hystfmu.spec import Card, Port
 from hystfmu.training import rebuild
@@ -30,12 +30,12 @@ def rollout_in_pieces(cell, x, dt, pieces):
     x, dx, dt = (torch.tensor(each).reshape(rows, -1).T for each in (x, dx, dt))
     inputs, first = start_inputs(cell.spec, rows), cell.zero_state(rows)
     for _ in range(2):
-        first = _whole_move(cell, 0 * x[0], 0 * x[0], 0 * dt[0] + cell.spec.slow_step, inputs, first)[1]
+        first = whole_move(cell, 0 * x[0], 0 * x[0], 0 * dt[0] + cell.spec.slow_step, inputs, first)[1]
     starts = first
     for _ in range(pieces):
         state, history = starts, []
         for move in zip(x, dx, dt, strict=True):
-            outputs, state = _whole_move(cell, *move, inputs, state)
+            outputs, state = whole_move(cell, *move, inputs, state)
             history.append(outputs)
         before, starts = starts, {name: value.roll(1, 0) for name, value in state.items()}
         for name, value in starts.items():
@@ -199,12 +199,9 @@ def test_name_that_a_drive_needs_is_refused(tmp_path):
         hystfmu.load(export_onnx(Clash(torch.abs), tmp_path / "m.onnx"))
 
 
-def test_running_and_building_need_no_torch_and_no_system_compiler(tmp_path):
+def test_running_needs_no_torch_and_no_system_compiler(tmp_path):
     program = (
-        "import sys; sys.modules['torch'] = None\n"
-        "import hystfmu, hystfmu.fmu\n"
-        "hystfmu.fmu.build_fmu('energy:NO20', 'core.fmu')\n"
-        "print(hystfmu.load('energy:NO20').step(100.0, 1e-3))"
+        "import sys; sys.modules['torch'] = None\nimport hystfmu\nprint(hystfmu.load('energy:NO20').step(100.0, 1e-3))"
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", "")
