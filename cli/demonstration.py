@@ -18,7 +18,9 @@ MAINS = 50.0
 PEAKS = (60.0, 120.0, 300.0, 1000.0)
 STEELS = {"energy:NO20": "-", "hystrnn:NO20": "--"}
 CELL, PREDICTOR = "dynamic:N87", "loss:N87"
-FLUXES, TEMPERATURES, FREQUENCY, BIAS = np.geomspace(0.03, 0.2, 7), (25.0, 100.0), 1e5, 0.2
+FREQUENCY, BIAS, FLUXES = 1e5, 0.2, np.geomspace(0.03, 0.2, 7)
+PRINTED = 4  # of the fluxes, the one near 0.1 T
+COLOURS_BY_TEMPERATURE = {25.0: "C0", 100.0: "C3"}
 
 
 def simulate(fmu: Path, inputs: dict[str, np.ndarray], dt: float, outputs: list[str]) -> tuple[np.ndarray, float]:
@@ -48,8 +50,7 @@ def _ferrite(fmus: dict[str, Path], sine: np.ndarray, loops: Axes, losses: Axes)
     def run(name: str, B: np.ndarray, T_degC: float, outputs: list[str]) -> tuple[np.ndarray, float]:
         return simulate(fmus[name], {"B": B, "T_degC": np.array(T_degC)}, 1 / FREQUENCY / STEPS, outputs)
 
-    for number, T_degC in enumerate(TEMPERATURES):
-        colour = f"C{3 * number}"
+    for T_degC, colour in COLOURS_BY_TEMPERATURE.items():
         for drive in (FLUXES[-1] * sine, BIAS + 0.06 * sine):
             (H, B), _ = run(CELL, drive, T_degC, ["H", "B_applied"])
             loops.plot(H[-STEPS - 1 :], B[-STEPS - 1 :], color=colour, linewidth=1.2)
@@ -59,8 +60,8 @@ def _ferrite(fmus: dict[str, Path], sine: np.ndarray, loops: Axes, losses: Axes)
             losses.loglog(
                 FLUXES * 1e3, kilowatts, style, color=colour, label=f"{T_degC:g} °C" if name == CELL else None
             )
-            label = f"{FLUXES[4] * 1e3:.0f} mT, {FREQUENCY / 1e3:g} kHz, {T_degC:g} C"
-            print(f"{name:<14}{label:<28}{kilowatts[4]:>8.1f} kW/m3{runs[4][1] * 1e6:>15.1f} us")
+            label = f"{FLUXES[PRINTED] * 1e3:.0f} mT, {FREQUENCY / 1e3:g} kHz, {T_degC:g} C"
+            print(f"{name:<14}{label:<28}{kilowatts[PRINTED]:>8.1f} kW/m3{runs[PRINTED][1] * 1e6:>15.1f} us")
 
 
 def demonstrate(folder: Path) -> None:

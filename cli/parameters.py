@@ -4,11 +4,10 @@ import argparse
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS
+from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS, SETTINGS
 from hystfmu.errors import InputError
-from hystfmu.spec import AVERAGING_TIME, TEMPERATURE, Port
+from hystfmu.spec import Port
 
-_SETTINGS = (TEMPERATURE, AVERAGING_TIME)
 _ONE_CORE = ("turns", "area", "length", "gap", "fringing", "resistance")
 # The arguments of `load` and of the exporters, which `--set` must not reach.
 _ARGUMENTS = ("model", "path", "drive", "dimensions", "engine", "device", "batch", "threads", "warn")
@@ -29,8 +28,9 @@ def _add_parameters(group: Any, ports: Iterable[Port], several: Collection[str])
 
 
 def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
-    given = {name: getattr(args, name) for name in names}
-    return {name: x[0] if isinstance(x, list) and len(x) == 1 else x for name, x in given.items() if x is not None}
+    """The options that were given. A list of one number becomes that number."""
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    return {name: value[0] if isinstance(value, list) and len(value) == 1 else value for name, value in given.items()}
 
 
 def add_core_options(parser: argparse.ArgumentParser) -> None:
@@ -49,13 +49,14 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--drive", choices=("H", "B", "v", "i", "x", "y"), help="the input; by default the natural one")
     group.add_argument("--dimensions", type=int, choices=(1, 2, 3), help="2 or 3 for the vector energy model")
-    _add_parameters(group, (*(parameter.port for parameter in PARAMETERS.values()), *_SETTINGS), several=PARAMETERS)
+    ports = [parameter.port for parameter in PARAMETERS.values()] + list(SETTINGS.values())
+    _add_parameters(group, ports, several=PARAMETERS)
     group.add_argument("--set", action="append", default=[], metavar="NAME=X", help="any other parameter or input")
 
 
 def model_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `load` and `build_fmu`: those that were given."""
-    options = _given(args, ("drive", "dimensions", *CATALOGUE_OPTIONS, *PARAMETERS, *(port.name for port in _SETTINGS)))
+    options = _given(args, ("drive", "dimensions", *CATALOGUE_OPTIONS, *PARAMETERS, *SETTINGS))
     for setting in args.set:
         name, _, value = setting.partition("=")
         if name in _ARGUMENTS + _EXPORT_ARGUMENTS:

@@ -75,16 +75,9 @@ def main(folder="."):
     density = (w_loss[-1] - w_loss[-1 - STEPS]) * F
     results = {"supplied": sum(supplied[-STEPS:]) * F, "lost": area @ density, "mean": area @ density / area.sum()}
     results |= {"highest": density.max(), "iterations": np.mean(iterations)}
-    print(
-        "For each metre of stack: {supplied:.2f} W supplied at the rim, {lost:.2f} W lost in the steel".format(
-            **results
-        )
-    )
-    print(
-        "Loss density: mean {mean:.0f} W/m3, highest {highest:.0f}; {iterations:.1f} Newton steps a solve".format(
-            **results
-        )
-    )
+    print(f"A metre of stack takes {results['supplied']:.2f} W at the rim, and loses {results['lost']:.2f} W")
+    print(f"The loss density is {results['mean']:.0f} W/m3 in the mean, and {results['highest']:.0f} at most")
+    print(f"A solve takes {results['iterations']:.1f} Newton steps")
 
     figure = Figure(figsize=(5.5, 4.4), layout="constrained")
     axes = figure.subplots()

@@ -9,7 +9,7 @@ import numpy as np
 from hystfmu.circuit.equations import Circuit
 from hystfmu.circuit.linear import LinearCircuit
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.reading import SETTINGS
+from hystfmu.circuit.parts import SETTINGS
 from hystfmu.circuit.wound import with_poles, wound_network, wound_values
 from hystfmu.errors import InputError, ModelError
 from hystfmu.modelfile import ModelFile

@@ -9,7 +9,7 @@ import numpy as np
 from hystfmu.circuit.checks import check_gap, check_metres, check_values, known_names
 from hystfmu.circuit.fringing import ROUND_POST
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS, WOUND_CORE
+from hystfmu.circuit.parts import CATALOGUE_OPTIONS, PARAMETERS, SETTINGS, WOUND_CORE
 from hystfmu.circuit.reading import Declaration, is_network, read_network
 from hystfmu.circuit.shapes import check_stack, find_shape
 from hystfmu.circuit.wound import ROUND_LEGS, poles_values
@@ -18,14 +18,14 @@ from hystfmu.errors import InputError
 from hystfmu.gap_solving import solve_gap
 from hystfmu.modelfile import ModelFile, read_model
 from hystfmu.program.parameters import count_windings, numbers, per_core, positive_count
-from hystfmu.spec import AVERAGING_TIME, TEMPERATURE, Port
+from hystfmu.spec import Port
 
 Source = Declaration | ModelFile
 
 # The parameters that `check_sizes` weighs against each other.
 GEOMETRY = PARAMETERS.keys() - {"turns", "B_start"}
 GAP_OPTIONS = ("gap", "spacer", "AL", "inductance")
-_WOUND_OPTIONS = (*WOUND_CORE, *CATALOGUE_OPTIONS, "B_start", TEMPERATURE.name, AVERAGING_TIME.name)
+_WOUND_OPTIONS = (*WOUND_CORE, *CATALOGUE_OPTIONS, "B_start", *SETTINGS)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from hystfmu.engines.base import check_device
 from hystfmu.errors import EngineError, InputError
 from hystfmu.files import StrPath, check_writable, replacing
-from hystfmu.modelfile import read_model, write_card
+from hystfmu.modelfile import ModelFile, read_model, write_card
 from hystfmu.spec import Card
 from hystfmu.training.classes import class_key
 from hystfmu.training.classification import check_class_is_known, classify
@@ -96,7 +96,8 @@ def fit(
     measurements = read(*data, **data_options)
     if not measurements:
         raise InputError("there is nothing to fit: name a data file, or give datasheet values such as --B-sat")
-    kind, class_notes = classify(measurements, read_model(start).card.material_class if start else "")
+    start_file = read_model(start) if start else None
+    kind, class_notes = classify(measurements, start_file.card.material_class if start_file else "")
     measurements = replace(measurements, material_class=class_key(kind.name) if kind.name else None)
     if not start:
         check_class_is_known(measurements)
@@ -104,10 +105,10 @@ def fit(
     if not parts.train:
         raise InputError("all of the data is marked is_test: add rows to train on")
     chosen_family = find_family(family)
-    options = _options(family, chosen_family, start, device, dict(settings or {}))
+    options = _options(family, chosen_family, start_file, device, dict(settings or {}))
     options = replace(options, seed=seed, effort=effort, progress=progress or options.progress)
 
-    start_digest = start and read_model(start).digest
+    start_digest = start_file and start_file.digest
     checkpoint = _checkpoint_stem(target, family, measurements, start_digest, seed, effort, holdout, settings)
     with replacing(target) as scratch:
         trained = measurements if parts.trial else parts.train
@@ -129,16 +130,14 @@ def fit(
         rules = check_rules(scratch, chosen_family.rules)
         notes += tuple(f"Simulator {rule}." for rule in rules if not rule.passed)
         notes += (f"The fit started from {Path(start).name}.",) if start else ()
-        credit = read_model(start).card.credit if start else ""
-        notes = (*misses, *guesses, *class_notes, *measurements.notes, *notes)
         card = Card(
-            _material_name(data_options.get("material"), measurements) or target.stem,
-            measurements.describe(),
-            credit,
-            errors,
-            [*notes],
-            kind.name,
-            measurements.evidence,
+            material=_material_name(data_options.get("material"), measurements) or target.stem,
+            data=measurements.describe(),
+            credit=start_file.card.credit if start_file else "",
+            errors=errors,
+            notes=[*misses, *guesses, *class_notes, *measurements.notes, *notes],
+            material_class=kind.name,
+            evidence=measurements.evidence,
         )
         write_card(scratch, card)
     for finished in target.parent.glob(f".{glob.escape(target.name)}.*.checkpoint"):
@@ -160,7 +159,9 @@ def _material_name(given: str | Sequence[str] | None, data: Measurements) -> str
     return name or (data.datasheet.material if data.datasheet else "")
 
 
-def _options(name: str, family: "Family", start: StrPath | None, device: str, settings: dict[str, Any]) -> "FitOptions":
+def _options(
+    name: str, family: "Family", start: ModelFile | None, device: str, settings: dict[str, Any]
+) -> "FitOptions":
     import torch
 
     from hystfmu.training.family import FitOptions
@@ -170,8 +171,8 @@ def _options(name: str, family: "Family", start: StrPath | None, device: str, se
     if device == "cuda" and not torch.cuda.is_available():
         cause = "finds no NVIDIA GPU or driver" if torch.version.cuda else "was built without it"
         raise EngineError(f"CUDA was asked for, but torch {torch.__version__} {cause}: fit with --device cpu")
-    if start is not None and (other := read_model(start).spec.family) != name:
-        raise InputError(f"{start} is a model of the family {other}, so a fit of {name} cannot start from it")
+    if start and (other := start.spec.family) != name:
+        raise InputError(f"{start.name} is a model of the family {other}, so a fit of {name} cannot start from it")
     return FitOptions(device=device, start=None if start is None else rebuild(start), settings=settings)
 
 

@@ -49,24 +49,24 @@ class RuleResult:
         return f"rule {self.number} ({self.title}) {'holds' if self.passed else 'FAILS'}: {self.detail}"
 
 
-class _Bench:
+class StepBench:
     """A core, and waveforms that stay within its data."""
 
     def __init__(self, core: Core) -> None:
         self.core, self.spec = core, core.model.spec
         drive = self.spec.drive
         low, high = self.spec.ranges.get(drive.name, (-drive.nominal, drive.nominal))
-        self.centre, self.half = (low + high) / 2, (high - low) / 2
+        self.centre, self.half_range = (low + high) / 2, (high - low) / 2
         for port in self.spec.inputs:
             setattr(core, port.name, np.clip(port.start, *self.spec.ranges.get(port.name, port.bounds)))
         if drive.name == "H" and self.spec.monotone:
             # Data that go deep into saturation would leave every cycle there, with no minor loop to try.
-            fields = np.geomspace(1e-4, 1, 100) * self.half
+            fields = np.geomspace(1e-4, 1, 100) * self.half_range
             B = core.run(self.centre + fields, self.spec.settle).B
-            self.half = min(self.half, 15 * fields[np.argmax(0.5 * B[-1] <= B)])
+            self.half_range = min(self.half_range, 15 * fields[np.argmax(0.5 * B[-1] <= B)])
 
     def cycle(self, shape: CycleShape, steps: int) -> Array:
-        return self.centre + self.half * waveform(shape, 2 * np.pi * np.arange(1, steps + 1) / steps)
+        return self.centre + self.half_range * waveform(shape, 2 * np.pi * np.arange(1, steps + 1) / steps)
 
     def run(self, cycle: Array, periods: int = 1, outputs: Iterable[str] | None = None) -> Trace:
         return self.core.run(np.tile(cycle, periods), self.spec.period / len(cycle), outputs=outputs)
@@ -81,7 +81,7 @@ class _Bench:
         self.core.step(cycle[-1], self.spec.settle)
 
 
-def _step_independent(bench: _Bench) -> tuple[bool, str]:
+def _step_independent(bench: StepBench) -> tuple[bool, str]:
     worst = 0.0
     for shape in CYCLES:
         responses = []
@@ -93,7 +93,7 @@ def _step_independent(bench: _Bench) -> tuple[bool, str]:
     return worst <= 0.01, f"200 and 3200 steps a period differ by {worst:.2%} of the range"
 
 
-def _rests(bench: _Bench) -> tuple[bool, str]:
+def _rests(bench: StepBench) -> tuple[bool, str]:
     core, spec, cycle = bench.core, bench.spec, bench.cycle(WITH_MINOR_LOOPS, 200)
     bench.begin(cycle)
     swing = np.ptp(bench.response(cycle)) or 1
@@ -107,7 +107,7 @@ def _rests(bench: _Bench) -> tuple[bool, str]:
     return drift <= 1e-3, f"after 100 periods at rest it moves by {drift:.2g} of the range in 100 more"
 
 
-def _closes(bench: _Bench) -> tuple[bool, str]:
+def _closes(bench: StepBench) -> tuple[bool, str]:
     worst = 0.0
     for shape, periods in ((WITH_MINOR_LOOPS, 500), (BIASED, 5000), (SMALL_AND_BIASED, 500)):
         bench.begin(bench.cycle(shape, 200))
@@ -116,7 +116,7 @@ def _closes(bench: _Bench) -> tuple[bool, str]:
     return worst <= 1e-3, f"from period 100 to the millionth step, loops move by {worst:.2g} of their range"
 
 
-def _passive(bench: _Bench) -> tuple[bool, str]:
+def _passive(bench: StepBench) -> tuple[bool, str]:
     worst, lowest = 0.0, 0.0
     for shape in CYCLES:
         bench.begin(bench.cycle(shape, 200))
@@ -132,12 +132,12 @@ def _passive(bench: _Bench) -> tuple[bool, str]:
     return worst <= 0.01, f"the rise of w_loss is within {worst:.2%} of each loop's area"
 
 
-def _saturates(bench: _Bench) -> tuple[bool, str]:
+def _saturates(bench: StepBench) -> tuple[bool, str]:
     core, spec = bench.core, bench.spec
     farthest = 1e10 if spec.drive.name == "H" else 1e4
-    outward = np.geomspace(1e-4 * bench.half, farthest, 600)
+    outward = np.geomspace(1e-4 * bench.half_range, farthest, 600)
     core.reset()
-    if core.run(bench.centre + 0.01 * bench.half * np.ones(2), spec.settle).out_of_range.any():
+    if core.run(bench.centre + 0.01 * bench.half_range * np.ones(2), spec.settle).out_of_range.any():
         return False, "out_of_range is set in the middle of the data"
     core.reset()
     trace = core.run(np.r_[outward, outward[-2::-1], -outward, -outward[-2::-1]], spec.settle)
@@ -150,7 +150,7 @@ def _saturates(bench: _Bench) -> tuple[bool, str]:
     return slopes.min() > 0 and np.abs(ends - 1).max() <= 0.01, detail
 
 
-def _causal(bench: _Bench) -> tuple[bool, str]:
+def _causal(bench: StepBench) -> tuple[bool, str]:
     cycle, responses = bench.cycle(WITH_MINOR_LOOPS, 200), []
     for future in (cycle[120:], bench.cycle(MAJOR, 200)[120:]):
         bench.begin(cycle)
@@ -159,7 +159,7 @@ def _causal(bench: _Bench) -> tuple[bool, str]:
     return same, f"another future {'leaves' if same else 'changes'} the past"
 
 
-def _repeats(bench: _Bench) -> tuple[bool, str]:
+def _repeats(bench: StepBench) -> tuple[bool, str]:
     core, cycle = bench.core, bench.cycle(WITH_MINOR_LOOPS, 200)
     bench.begin(cycle)
     bench.response(cycle)
@@ -174,7 +174,7 @@ def _repeats(bench: _Bench) -> tuple[bool, str]:
     return same, f"a restored state {'replays bit for bit' if same else 'gives another result'}"
 
 
-RULES: dict[int, tuple[str, Callable[[_Bench], tuple[bool, str]]]] = {
+RULES: dict[int, tuple[str, Callable[[StepBench], tuple[bool, str]]]] = {
     1: ("does not depend on the step", _step_independent),
     2: ("rests", _rests),
     3: ("closes its loops", _closes),
@@ -183,6 +183,8 @@ RULES: dict[int, tuple[str, Callable[[_Bench], tuple[bool, str]]]] = {
     6: ("is causal", _causal),
     7: ("repeats", _repeats),
 }
+# The rules that assume no physics.
+RULES_OF_ANY_CELL = (1, 2, 6, 7)
 
 
 def check_rules(model: StrPath | ModelFile, rules: Iterable[int] | None = None) -> list[RuleResult]:
@@ -193,12 +195,12 @@ def check_rules(model: StrPath | ModelFile, rules: Iterable[int] | None = None) 
     """
     model = read_model(model)
     spec = model.spec
-    of_steps = [number for number in RULES if not spec.is_predictor and (spec.magnetic or number not in (4, 5))]
-    usual = [number for number in of_steps if spec.monotone or number in (1, 2, 6, 7)] + [*loss_rules_of(model)]
+    of_steps = [] if spec.is_predictor else [number for number in RULES if spec.magnetic or number not in (4, 5)]
+    usual = [number for number in of_steps if spec.monotone or number in RULES_OF_ANY_CELL] + [*loss_rules_of(model)]
     chosen = usual if rules is None else list(rules)
     results = []
     if stepped := [number for number in chosen if number in of_steps]:
-        results += _measured(RULES, stepped, _Bench(load(model, warn=False)))
+        results += _measured(RULES, stepped, StepBench(load(model, warn=False)))
     if periodic := [number for number in chosen if number in loss_rules_of(model)]:
         results += _measured(LOSS_RULES, periodic, LossBench(model))
     return results

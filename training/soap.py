@@ -1,6 +1,7 @@
-"""SOAP (Vyas et al., 2024): Adam in the eigenbasis of the gradient's row and column covariances.
+"""Adam in the eigenbasis of the gradient's row and column covariances.
 
-On a network this small it needs far fewer steps than Adam, and a step costs about the same.
+It follows Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam" (2024).
+On a small network it needs far fewer steps than Adam, and a step costs about the same.
 """
 
 from collections.abc import Iterable

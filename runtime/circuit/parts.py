@@ -6,7 +6,7 @@ A branch is a limb, a gap or a leakage path. Its flux counts from its first node
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hystfmu.spec import Port
+from hystfmu.spec import AVERAGING_TIME, TEMPERATURE, Port
 
 if TYPE_CHECKING:  # the command reads this table for its --help, which must not wait for NumPy
     from hystfmu.circuit.fringing import Poles
@@ -107,7 +107,10 @@ PARAMETERS = {
     )
 }
 
-# A single wound core has these of them. Its one gap has the core's area, and is a parameter.
+# These hold for a whole core or network, and belong to no part.
+SETTINGS = {port.name: port for port in (TEMPERATURE, AVERAGING_TIME)}
+
+# Of the `PARAMETERS`, a single wound core has these. Its one gap has the core's area, and is a parameter.
 WOUND_CORE = ("turns", "area", "length", "gap", "resistance", "leakage", "fringing")
 
 # Further ways to give a wound core's geometry, each with its type and its meaning.

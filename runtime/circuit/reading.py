@@ -18,16 +18,14 @@ from hystfmu.circuit.checks import (
     known_names,
 )
 from hystfmu.circuit.network import Network
-from hystfmu.circuit.parts import Gap, Leakage, Limb, Part, Winding
+from hystfmu.circuit.parts import SETTINGS, Gap, Leakage, Limb, Part, Winding
 from hystfmu.errors import HystfmuError, InputError
 from hystfmu.files import StrPath
 from hystfmu.modelfile import ModelFile, read_model
-from hystfmu.spec import AVERAGING_TIME, TEMPERATURE
 
 MAX_FILE_BYTES = 2**20
 LONGEST_NAME = 60
 PARTS: dict[str, type] = {"limb": Limb, "gap": Gap, "leakage": Leakage, "winding": Winding}
-SETTINGS = (TEMPERATURE.name, AVERAGING_TIME.name)
 
 Declaration = StrPath | Mapping[str, Any] | Network
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -178,40 +179,55 @@ def _joined(comparison: Comparison) -> tuple[Array, ...]:
     return tuple(np.concatenate(parts, axis=1)) if parts else (np.zeros(0),) * 5
 
 
+def _map_grid(spec: CellSpec, f: Array, B: Array) -> Sequence[Array]:
+    """Frequencies and amplitudes that span the model's range, and the measured `f` and `B` if there are any."""
+    f_low, f_high = (f.min(), f.max()) if len(f) else (0.2 / spec.period, 5 / spec.period)
+    f_low, f_high = spec.ranges.get("f", (f_low, f_high))
+    f_low = f_low or min(0.2 / spec.period, f_high / 10)  # slow loops count as 0 Hz, which no logarithmic axis has
+    wider = max(1.3, np.sqrt(10 * f_low / f_high))  # a decade at least
+    top = spec.ranges.get("B", (0, 1))[1]
+    B_low, B_high = (min(B.min(), top / 4), max(B.max(), top / 2)) if len(B) else (top / 20, top)
+    return np.meshgrid(np.geomspace(f_low / wider, f_high * wider, _GRID), np.geomspace(B_low / 1.1, B_high, _GRID))
+
+
+def _loss_of_sines(model: ModelFile, f: Array, B_peak: Array, T_degC: float) -> Array:
+    count = f.size
+    rows = Periods(
+        B=ideal_flux(B_peak.ravel(), np.full(count, SINE), np.full(count, SINE)),
+        f=f.ravel(),
+        T_degC=np.full(count, T_degC),
+        H_dc=np.zeros(count),
+        P=np.full(count, np.nan),
+        is_test=np.zeros(count, bool),
+    )
+    return predict_loss(model, rows)
+
+
 def loss_picture(model: ModelFile, comparison: Comparison) -> Picture | None:
     spec = model.spec
     if not spec.magnetic:
         return None
     f, B, T, P, _ = _joined(comparison)
-    top = spec.ranges.get("B", (0, 1))[1]
-    f_low, f_high = spec.ranges.get("f") or ((f.min(), f.max()) if len(f) else (0.2 / spec.period, 5 / spec.period))
-    f_low = f_low or min(0.2 / spec.period, f_high / 10)  # slow loops count as 0 Hz, which no logarithmic axis has
-    wider = max(1.3, np.sqrt(10 * f_low / f_high))  # a decade at least
-    B_low, B_high = (min(B.min(), top / 4), max(B.max(), top / 2)) if len(B) else (top / 20, top)
-    grid = np.meshgrid(np.geomspace(f_low / wider, f_high * wider, _GRID), np.geomspace(B_low / 1.1, B_high, _GRID))
+    grid = _map_grid(spec, f, B)
     temperatures = sorted(set(spec.ranges.get(TEMPERATURE.name, [TEMPERATURE.start])))
-    ones = np.ones(_GRID**2)
-    waves = ideal_flux(grid[1].ravel(), SINE * ones, SINE * ones)
-    predicted = [
-        predict_loss(model, Periods(waves, grid[0].ravel(), at * ones, 0 * ones, ones, ones < 0)) for at in temperatures
-    ]
+    predicted = [_loss_of_sines(model, grid[0], grid[1], T_degC) for T_degC in temperatures]
     if not (np.array(predicted) > 0).any():
         return None
     maps = np.ma.masked_less_equal(predicted, 0).reshape(-1, _GRID, _GRID)
 
     figure, axes = _panels(len(temperatures))
     colours: dict[str, Any] = {"norm": LogNorm(maps.min(), maps.max()), "cmap": "viridis"}
-    for panel, at, losses in zip(axes, temperatures, maps, strict=True):
+    for panel, T_degC, losses in zip(axes, temperatures, maps, strict=True):
         shading = panel.pcolormesh(*grid, losses, shading="gouraud", **colours)
         lines = panel.contour(*grid, losses, locator=LogLocator(), colors="white", linewidths=0.7)
         panel.set(xscale="log", yscale="log", xlabel="f [Hz]", ylabel="peak B [T]")
         panel.clabel(lines, fmt=EngFormatter("W/m³").format_data, fontsize="small")
         _plain_ticks(panel.xaxis, EngFormatter())
         _plain_ticks(panel.yaxis, "{x:g}")
-        near = np.flatnonzero(~(np.abs(T - at) > 5) | (TEMPERATURE.name not in spec.ranges))[:400]
+        near = np.flatnonzero(~(np.abs(T - T_degC) > 5) | (TEMPERATURE.name not in spec.ranges))[:400]
         panel.scatter(f[near], B[near], 16, P[near], edgecolors=DATA_COLOUR, linewidths=0.4, **colours)
         if TEMPERATURE.name in spec.ranges:
-            panel.set_title(f"{at:g} °C", fontsize="medium")
+            panel.set_title(f"{T_degC:g} °C", fontsize="medium")
     figure.colorbar(shading, ax=axes, label="loss [W/m³]")
     caption = "The model's loss under a sine with no bias."
     if not spec.knows_frequency:

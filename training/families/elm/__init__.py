@@ -17,11 +17,12 @@ The fit starts from intact stops, and keeps each change that lowers the error by
 from hystfmu.training.families.elm.cell import ElmCell
 from hystfmu.training.families.elm.fitting import SETTINGS, fit
 from hystfmu.training.family import Family
+from hystfmu.training.rules import RULES_OF_ANY_CELL
 
 FAMILY = Family(
     summary="Stop operators and a kernel machine: any hysteresis, also pinched, asymmetric or degrading",
     model=ElmCell,
     fit=fit,
     settings=SETTINGS,
-    rules=(1, 2, 6, 7),
+    rules=RULES_OF_ANY_CELL,
 )

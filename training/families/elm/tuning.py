@@ -39,7 +39,7 @@ _MANY_REVERSALS = 8
 # Each group has a variance of one, so what is tuned on this many operators suits any larger bank too.
 TUNED_OPERATORS = 64
 # Simulators are promised 1% for the effect of their step. A smoother machine feels it less.
-_STEP_ERROR, _CUTS = 0.009, (0.0, 1.5, 3.0, 4.5, 6.0)
+_STEP_ERROR, _GAMMA_CUTS = 0.009, (0.0, 1.5, 3.0, 4.5, 6.0)
 # The weights that the difference between coarse and fine steps may get in the final solve, beside the data.
 _TIES = (0.0, 0.03, 0.2, 1.0, 5.0, 30.0)
 _ROWS, _PROBES, _POINTS = 1200, 200, 96
@@ -124,7 +124,7 @@ class KernelRegression:
         logs = start | dict(zip(names, best.x, strict=True))
         if not self.cell.tau:
             return TunedMachine(logs, error(logs))
-        for cut in _CUTS:
+        for cut in _GAMMA_CUTS:
             smoother = logs | {"gamma": max(logs["gamma"] - cut, PRIOR["gamma"] - _REACH)}
             self._fill([TunedMachine(smoother, 1.0)], self.z, self.y, _POINTS, tie=0)
             if self._step_error() < _STEP_ERROR:

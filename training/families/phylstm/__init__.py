@@ -14,11 +14,12 @@ weight of the last four falls to zero during training. A record may span at most
 from hystfmu.training.families.phylstm.cell import PhyLSTMCell
 from hystfmu.training.families.phylstm.fitting import SETTINGS, fit
 from hystfmu.training.family import Family
+from hystfmu.training.rules import RULES_OF_ANY_CELL
 
 FAMILY = Family(
     summary="A line plus a physics-regularised LSTM: nearly linear magnets with hysteresis and eddy currents",
     model=PhyLSTMCell,
     fit=fit,
     settings=SETTINGS,
-    rules=(1, 2, 6, 7),
+    rules=RULES_OF_ANY_CELL,
 )
