@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     record = parser.add_argument_group("waveform", "A column goes by its name or number. V(a,b) is V(a) − V(b).")
     record.add_argument("--B", metavar="COLUMN", help="the flux density")
     record.add_argument("--v", metavar="COLUMN", help="the voltage across the first winding")
-    record.add_argument("--i", action="append", metavar="COLUMN", help="the current; repeat it for each winding")
+    record.add_argument("--i", action="extend", nargs="+", metavar="COLUMN", help="the current of each winding")
     record.add_argument("--B-dc", type=float, metavar="T", help="the mean of B, where the record does not tell it")
     record.add_argument(
         "--between", type=float, nargs=2, metavar="S", help="take just the time between these, steady or not"

@@ -44,6 +44,8 @@ class _Job(NamedTuple):
 def run_job(args: argparse.Namespace) -> None:
     _check_numbers(args)
     check_targets(args)
+    if not Path(args.input).exists():
+        raise InputError(f"{args.input}: there is no such file. Name the materials first, and then the file")
     names = [each for word in args.materials for name in word.split(",") if name for each in _named(name.strip())]
     models = list(map(read_model, dict.fromkeys(names)))
     is_ranking = len(models) > 1 or any(_of_class(word) for word in args.materials)

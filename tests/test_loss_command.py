@@ -144,6 +144,10 @@ def test_materials_are_ranked_and_those_that_saturate_come_last(loss):
     assert [each["p_loss"] for each in ranking[:2]] == pytest.approx(expected, rel=0.002)
 
 
+def test_the_materials_come_before_the_file(loss):
+    assert "materials first" in loss("N87", "", __file__)
+
+
 def test_a_class_stands_for_its_materials():
     ferrites = _named("Ferrites")
     assert CELL in ferrites and "dynamic:NO20" not in ferrites and "dynamic:NO20" in _named("steel")
@@ -246,7 +250,7 @@ Rd s 0 300
 Co out 0 10u
 Rl out 0 5""",
         (40e-9, 0.9e-3, 1e-5),
-        "--v V(a,b) --i I(L1) --i I(L2) --turns 36 6",
+        "--v V(a,b) --i I(L1) I(L2) --turns 36 6",
     ),
     "pfc": (
         """Bin in 0 V=abs(325*sin(2*pi*200*time))

@@ -150,6 +150,15 @@ def test_a_record_that_wanders_about_one_state_has_settled(f):
     assert core_loss(CELL, B, f, T_DEGC, t=t) == pytest.approx(stepped_loss(CELL, t, B, 1e-3, parts=1), rel=0.01)
 
 
+@pytest.mark.parametrize("first", [0, 0.2, 0.5])
+@pytest.mark.parametrize("periods", [1.05, 1.1, 1.2])
+def test_a_little_more_than_a_mains_cycle_is_cut_to_one(first, periods):
+    t = 0.01 * np.linspace(first, first + periods, 30_000)
+    B = boost_pfc(t, 50, 65e3)
+    expected = core_loss(CELL, B, 100, T_DEGC, t=t)
+    assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.012)
+
+
 def test_a_short_start_up_leaves_the_next_mains_cycle_settled():
     t, B = sampled("inverter", 2)
     assert not steady_stretch(t, B + 0.05 * np.exp(-t / 2e-4)).warnings()

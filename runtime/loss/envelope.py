@@ -17,8 +17,8 @@ AT_REST, MOST_WANDER = 0.05, 0.1
 SCATTERS = 12
 # The envelope repeats if it differs from its past by less than this share of what it varies.
 LOOSEST_MATCH = 0.35
-# The past must be on record for this share of a period.
-LEAST_OVERLAP = 0.15
+# The past must be on record for this share of a period, or for a close match on so many points.
+LEAST_OVERLAP, FEWEST_POINTS = 0.15, 4
 # A speed that turns so often and never repeats is no modulation.
 ERRATIC_TURNS = 6
 
@@ -53,7 +53,7 @@ class Envelope:
     def repetition(self) -> tuple[float, float]:
         """The shortest time after which a modulation repeats, and how much it then differs. (0, 0) if there is none."""
         values, count = self.values, len(self.times)
-        lags = np.arange(4, int(count / (1 + LEAST_OVERLAP)))
+        lags = np.arange(4, count - FEWEST_POINTS)
         misses, sizes = np.empty((2, len(lags)))
         for k, lag in enumerate(lags.tolist()):
             overlap = min(max(lag, count // 4), count - lag)
@@ -65,7 +65,10 @@ class Envelope:
         match = np.sqrt(misses / sizes.clip(min=1e-30))
         # A dip counts only after the envelope has been unlike itself, which a slow trend never is.
         is_dip = (misses[1:-1] <= misses[:-2]) & (misses[1:-1] < misses[2:]) & (np.maximum.accumulate(match) > 1)[1:-1]
-        dips = 1 + np.flatnonzero(is_dip & (sizes[1:-1] > MODULATED**2 / 8) & (match[1:-1] < LOOSEST_MATCH))
+        # A record of little more than a period overlaps itself briefly, and must match closely there.
+        is_brief = lags * (1 + LEAST_OVERLAP) > count
+        tells = (~is_brief & (sizes > MODULATED**2 / 8)) | (self._is_modulated() & (misses < STEADY**2))
+        dips = 1 + np.flatnonzero(is_dip & (tells & (match < LOOSEST_MATCH))[1:-1])
         if not len(dips):
             return 0.0, 0.0
         before, at, after = misses[dips - 1], misses[dips], misses[dips + 1]
@@ -112,12 +115,15 @@ class Envelope:
         seam = steps[:, -self._seam - 1 :].max(axis=1)
         # A start-up is steep too, but only at its beginning.
         inner = steps[:, self._seam : -self._seam - 1].max(axis=1)
-        varies = np.ptp(self.values, axis=1)
-        smooth = seam < 1.3 * inner + (0.1 * varies.max() + self._slack) / BINS_PER_SMOOTHING
-        # A filter that rings after a start-up moves the level alone, by a part of it, and less and less.
-        early, late = (np.ptp(half) for half in np.array_split(self.values[0], 2))
-        dies_away = late < 0.4 * early and self.values[1].min() > AT_REST
-        return bool((varies[0] > 1 or varies[1] > 3 * MODULATED) and smooth.all() and not dies_away)
+        smooth = seam < 1.3 * inner + (0.1 * np.ptp(self.values, axis=1).max() + self._slack) / BINS_PER_SMOOTHING
+        return self._is_modulated() and bool(smooth.all())
+
+    def _is_modulated(self) -> bool:
+        """A filter that rings after a start-up moves the level alone, by a part of it, and less and less."""
+        level, speed = self.values
+        early, late = (np.ptp(half) for half in np.array_split(level, 2))
+        dies_away = late < 0.4 * early and speed.min() > AT_REST
+        return bool((np.ptp(level) > 1 or np.ptp(speed) > 3 * MODULATED) and not dies_away)
 
     def _change_since(self, period: float) -> float:
         """The median by the path of B, since a start-up or a zero crossing makes a small part of a period differ."""

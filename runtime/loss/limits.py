@@ -56,5 +56,6 @@ class Limits:
             if values.max() > high + margin * abs(high) or (
                 name not in biases and values.min() < low - margin * abs(low)
             ):
-                found.append(self.spec.outside_message(name))
+                of_cycles = f". The cycles of B reach a bias of {values.max():.3g} T" if name == "B_dc" else ""
+                found.append(self.spec.outside_message(name) + of_cycles)
         return found

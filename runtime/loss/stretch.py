@@ -195,7 +195,8 @@ def _of_many_cycles(t: Array, B: Array, envelope: Envelope) -> Stretch | None:
         return Stretch(end - periods * slow, end, periods, change)
     if envelope.wanders() and (found := last_cycles(duration / 2, 0.0)):
         return found
-    if steady > LAST_SHARE * duration:
+    # The crest of a mains cycle is steady for a while too.
+    if steady > LAST_SHARE * duration * (2 if envelope.is_one_period() else 1):
         # With no period, the switching is spread or chaotic.
         return last_cycles(steady / 2, 0.0, MOST_PERIODS) or Stretch(end - steady / 2, end)
     if doubt := envelope.erratic_doubt():
