@@ -104,18 +104,20 @@ def _power(watts: float | None, density: float) -> str:
 
 
 def _summary(figures: dict[str, Any], period: float) -> list[str]:
-    mT = {name: f"{1e3 * value:z.1f} mT" for name, value in figures.items() if name[0] == "B" and value is not None}
+    def in_mT(name: str) -> str:
+        return f"{1e3 * figures[name]:z.1f} mT"
+
     lines = {
         "Core loss": _power(figures["P_loss"], figures["p_loss"]),
         "By iGSE": _power(figures["P_igse"], figures["p_igse"]),
-        "Swing of B": f"{mT['B_swing']} peak to peak",
-        "Bias of B": mT["B_dc"],
-        "Peak of B": mT["B_peak"],
+        "Swing of B": f"{in_mT('B_swing')} peak to peak",
+        "Bias of B": in_mT("B_dc"),
+        "Peak of B": in_mT("B_peak"),
     }
     if figures["f_ripple"] * period > _FEW_CYCLES:
-        lines["Swing of B"] += f", with a ripple of about {mT['B_ripple']}"
+        lines["Swing of B"] += f", with a ripple of about {in_mT('B_ripple')}"
     if figures["margin"] is not None:
-        lines["Peak of B"] += f", which is {figures['margin']:.0%} below the saturation of {mT['B_saturation']}"
+        lines["Peak of B"] += f", which is {figures['margin']:.0%} below the saturation of {in_mT('B_saturation')}"
     return [f"{figures['model']} at {figures['T_degC']:.4g} °C", *(f"  {k:<12}{text}" for k, text in lines.items())]
 
 

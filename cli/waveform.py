@@ -7,7 +7,6 @@ import numpy as np
 
 from hystfmu.errors import InputError
 from hystfmu.floats import Array
-from hystfmu.training.readers.curves import evenly_timed
 from hystfmu.training.readers.table import Column, Table
 from hystfmu.training.readers.units import is_plain_name
 
@@ -35,12 +34,8 @@ def read_waveform(table: Table, B_name: str | None, current_names: Sequence[str]
     for quantity in ("v", "i") if "B" not in found else ():
         plain = [each for each in table.columns if each.quantity == quantity and is_plain_name(each.name)]
         found |= {quantity: plain} if len(plain) == 1 and quantity not in found else {}
-    t = table.times(may_rest=True)
-    if (t is None) == (table.options.dt is None):
-        lacks = f"has no time ({table.headings}). Name its column with --t, or give the step with --dt"
-        raise InputError(f"{table.source} {lacks if t is None else 'has a column of time: leave out --dt'}")
     return Waveform(
-        evenly_timed(len(table), table.options.dt or 0.0) if t is None else t,
+        table.record_times(),
         table.flux_density(found["B"][0]) if "B" in found else None,
         table.si(found["v"][0], "V") if "v" in found else None,
         [table.si(column, "A") for column in found.get("i", ())],

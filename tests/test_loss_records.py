@@ -153,7 +153,7 @@ def test_a_record_that_wanders_about_one_state_has_settled(f):
 @pytest.mark.parametrize("first", [0, 0.2, 0.5])
 @pytest.mark.parametrize("periods", [1.05, 1.1, 1.2])
 def test_a_little_more_than_a_mains_cycle_is_cut_to_one(first, periods):
-    t = 0.01 * np.linspace(first, first + periods, 30_000)
+    t = 0.01 * np.arange(first, first + periods, 1 / 26_000)
     B = boost_pfc(t, 50, 65e3)
     expected = core_loss(CELL, B, 100, T_DEGC, t=t)
     assert core_loss(CELL, B, t=t, T_degC=T_DEGC) == pytest.approx(expected, rel=0.012)

@@ -208,6 +208,12 @@ def test_a_strict_workbook_is_refused_with_the_cause(tmp_path):
         read(tmp_path / "strict.xlsx")
 
 
+def test_a_first_heading_with_a_per_cent_sign_is_no_comment(saved):
+    oersted = np.geomspace(10, 300, 12)
+    with pytest.raises(InputError, match="is a percentage"):
+        read(saved("% permeability,DC bias (Oe)\n" + rows(90 / (1 + (oersted / 100) ** 2), oersted)))
+
+
 def test_permeability_under_bias_is_integrated(saved):
     oersted = np.array([0, 10, 20, 40, 60, 100, 150, 200])
     path = saved("DC bias (Oe),% permeability\n" + rows(oersted, 100 / (1 + (oersted / 100) ** 2)))

@@ -44,6 +44,7 @@ def as_raw(command, form, flags="real"):
 STEPS = [as_text(f"Step Information: Load={k}  (Run: {k}/2)", TIME, V, I * k / 2, separator="\t") for k in (1, 2)]
 EXPORTS = {
     "comma.csv": (as_text("time,V(ab),V(a,b),I(L1),I(L2)", TIME, TIME, V, I, 5 * I), BY_NODES),
+    "wide_brackets.csv": (as_text("time,V（a,b）,I（L1）,I（L2）", TIME, V, I, 5 * I), BY_NODES),
     "ltspice.txt": (as_text("time\tV(a)-V(b)\tI(L1)", TIME, V, I, separator="\t"), BY_NODES),
     "subcircuit.txt": (
         as_text("time v(x1.p) v(x1.i2)", TIME, V, I, separator=" "),

@@ -15,6 +15,7 @@ from hystfmu.floats import Array
 from hystfmu.loss.heat import steady_temperature
 from hystfmu.loss.material import EvenPeriods, LossMaterial, LossQuery
 from hystfmu.loss.noise import denoised
+from hystfmu.loss.reversals import Indices
 from hystfmu.loss.sampling import check_digits, distinct
 from hystfmu.loss.stretch import steady_stretch
 from hystfmu.modelfile import read_model
@@ -120,27 +121,42 @@ def _losses(
     query.limits.check_temperature(conditions[1])
     waves = B.reshape(-1, B.shape[-1])
     _check_flux(waves)
-    which = None if B.shape[:-1] == shape else np.broadcast_to(np.arange(len(waves)).reshape(B.shape[:-1]), shape).flat
-    loss = np.empty(conditions.shape[1])
-    doubts: list[Warning] = []
+    which = np.arange(len(waves))
+    if B.shape[:-1] != shape:
+        which = np.broadcast_to(which.reshape(B.shape[:-1]), shape).ravel()
     if t is None:
-        rows = 1 + (_BLOCK if material.device == "cpu" else GPU_BLOCK) // max(B.shape[-1], 128)
-        for first in range(0, len(loss), rows):
-            block = slice(first, first + rows)
-            loss[block] = query.of_even(
-                EvenPeriods(waves[block if which is None else which[block]], *conditions[:, block])
-            )
+        loss, doubts = _of_periods(query, waves, which, conditions), []
     else:
-        times = _times(t, B)
-        jobs = np.column_stack([np.arange(len(loss)) if which is None else which[:], conditions[0]])
-        for job in np.unique(jobs, axis=0):
-            same, (instants, wave) = (jobs == job).all(axis=1), distinct(times, waves[int(job[0])])
-            check_digits(times, waves[int(job[0])])
-            wave = denoised(instants, wave)
-            stretch = steady_stretch(instants, wave, None if f is None else job[1])
-            loss[same] = query.of_stretch(instants, wave, stretch, *conditions[1:, same])
-            doubts += map(UserWarning, stretch.warnings())
-    return loss.reshape(shape), [*doubts, *map(OutOfRangeWarning, dict.fromkeys(query.warnings))]
+        loss, doubts = _of_records(query, _times(t, B), waves, which, conditions, knows_f=f is not None)
+    return loss.reshape(shape), [*map(UserWarning, doubts), *map(OutOfRangeWarning, dict.fromkeys(query.warnings))]
+
+
+def _of_periods(query: LossQuery, waves: Array, which: Indices, conditions: Array) -> Array:
+    """`which` tells the waveform for each column of the conditions."""
+    loss = np.empty(len(which))
+    rows = 1 + (_BLOCK if query.device == "cpu" else GPU_BLOCK) // max(waves.shape[1], 128)
+    for first in range(0, len(loss), rows):
+        block = slice(first, first + rows)
+        B = waves[block] if len(waves) == len(which) else waves[which[block]]  # a slice needs no copy
+        loss[block] = query.of_even(EvenPeriods(B, *conditions[:, block]))
+    return loss
+
+
+def _of_records(
+    query: LossQuery, t: Array, waves: Array, which: Indices, conditions: Array, knows_f: bool
+) -> tuple[Array, list[str]]:
+    """With the warnings. Each waveform is searched once for each frequency."""
+    loss = np.empty(len(which))
+    doubts: list[str] = []
+    for number, f in np.unique(np.column_stack([which, conditions[0]]), axis=0):
+        check_digits(t, waves[int(number)])
+        instants, B = distinct(t, waves[int(number)])
+        B = denoised(instants, B)
+        stretch = steady_stretch(instants, B, f if knows_f else None)
+        same = (which == number) & (conditions[0] == f)
+        loss[same] = query.of_stretch(instants, B, stretch, *conditions[1:, same])
+        doubts += stretch.warnings()
+    return loss, doubts
 
 
 def is_bare(name: str) -> bool:

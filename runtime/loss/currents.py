@@ -13,7 +13,7 @@ SLOW_CYCLES = 8
 # Correlations of the current with the flux: that of a linear inductor, and of a core that is lossy or saturates.
 LINEAR, RELATED = 0.95, 0.7
 # A linear inductor's flux misses L·i by less than this share, on so many means.
-ANCHORED, FITTED_MEANS = 0.05, 2**14
+MOST_MISFIT, FITTED_MEANS = 0.05, 2**14
 # A current is idle below this share of its peak, and no bias if its mean is below that share of its swing.
 IDLE, NO_BIAS = 0.1, 0.01
 # Means over so many parts of a cycle show a current without its ringing.
@@ -76,7 +76,7 @@ class CurrentFit:
         return np.interp(at, times[some] / counts[some], sums[some] / counts[some])
 
 
-def anchored(t: Array, B: Array, i: Array) -> Array | None:
+def held_by_current(t: Array, B: Array, i: Array) -> Array | None:
     """The integral B of a linear inductor's voltage, less its offset, its drift and its resistive part. Or None."""
     charge, shares = integral(t, i), (np.arange(FITTED_MEANS) + 0.5) / FITTED_MEANS
     if len(t) > FITTED_MEANS:  # means hide ringing
@@ -87,7 +87,7 @@ def anchored(t: Array, B: Array, i: Array) -> Array | None:
     basis = np.column_stack([current, resistive, shares, np.ones(FITTED_MEANS)])
     sizes = np.abs(basis).max(axis=0).clip(min=1e-300)
     weights = np.linalg.lstsq(basis / sizes, flux)[0] / sizes
-    if np.std(flux - basis @ weights) >= ANCHORED * np.std(weights[0] * current):
+    if np.std(flux - basis @ weights) >= MOST_MISFIT * np.std(weights[0] * current):
         return None
     return np.asarray(B - weights[1] * charge - weights[2] * (t - t[0]) / (t[-1] - t[0]) - weights[3])
 

@@ -10,7 +10,7 @@ from hystfmu.errors import InputError
 from hystfmu.floats import Array
 from hystfmu.loss import voltage
 from hystfmu.loss.corners import excerpt
-from hystfmu.loss.currents import ALL_CURRENTS, CurrentFit, anchored, check_for_jumps
+from hystfmu.loss.currents import ALL_CURRENTS, CurrentFit, check_for_jumps, held_by_current
 from hystfmu.loss.limits import Limits
 from hystfmu.loss.noise import denoised
 from hystfmu.loss.sampling import Signal, between, check_digits, closed, distinct, is_even, mean, regridded
@@ -222,5 +222,5 @@ def _searched(record: Recording, shape: Signal, f: float | None) -> Stretch:
     t, B = shape
     if record.v is None or record.i is None:
         return steady_stretch(t, B, f, drifts=record.v is not None)
-    steady = anchored(t, B, distinct(record.t, record.i)[1])
+    steady = held_by_current(t, B, distinct(record.t, record.i)[1])
     return steady_stretch(t, B, f, drifts=True) if steady is None else steady_stretch(t, steady, f)

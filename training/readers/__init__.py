@@ -12,7 +12,7 @@ from hystfmu.training.readers.containers import read_tables
 from hystfmu.training.readers.curves import read_curves
 from hystfmu.training.readers.datasheet import read_datasheet, typed_values
 from hystfmu.training.readers.laws import with_typed_laws
-from hystfmu.training.readers.losses import check_tables_agree, read_losses
+from hystfmu.training.readers.losses import read_losses
 from hystfmu.training.readers.mas import is_mas, read_mas
 from hystfmu.training.readers.mending import PUT_TOGETHER, joined
 from hystfmu.training.readers.permeability import read_permeability, read_spectrum
@@ -24,6 +24,7 @@ from hystfmu.training.readers.reshaping import (
 )
 from hystfmu.training.readers.scope import read_scope
 from hystfmu.training.readers.selection import selected
+from hystfmu.training.readers.specimens import check_tables_agree
 from hystfmu.training.readers.stacking import stacked
 from hystfmu.training.readers.table import Table, check_option_keys
 

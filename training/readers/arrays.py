@@ -90,10 +90,10 @@ def _hdf5(path: Path) -> Arrays:
             yield from _fields(
                 dataset.name.rsplit("/")[-1], values, unit.decode() if isinstance(unit, bytes) else str(unit)
             )
-        stored = {units.quantity_of(*units.split_header(dataset.name.rsplit("/")[-1])) for dataset in found}
+        stored = {units.quantity_in(dataset.name.rsplit("/")[-1]) for dataset in found}
         for name, value in file.attrs.items():
             is_number = np.size(value) == 1 and np.asarray(value).dtype.kind in "iuf"
-            if is_number and units.quantity_of(*units.split_header(name)) in {"f", "T_degC", "H_dc", "dt"} - stored:
+            if is_number and units.quantity_in(name) in {"f", "T_degC", "H_dc", "dt"} - stored:
                 yield name, np.asarray(value), ""
 
 
@@ -109,11 +109,13 @@ def _mat(path: Path) -> Arrays:
                 yield name, np.asarray(value), ""
 
     if h5py.is_hdf5(path):  # version 7.3
-        return _hdf5(path)
+        yield from _hdf5(path)
+        return
     limits.check(path, sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(path)), limits.BYTES, "unpacked bytes")
     if {"name", "dataInfo", "data_2"} <= {name for name, _, _ in whosmat(path)}:
-        return _modelica_result(loadmat(path, chars_as_strings=False))
-    return arrays(loadmat(path, simplify_cells=True))
+        yield from _modelica_result(loadmat(path, chars_as_strings=False))
+    else:
+        yield from arrays(loadmat(path, simplify_cells=True))
 
 
 def _modelica_result(file: dict[str, Any]) -> Arrays:

@@ -54,7 +54,7 @@ def is_heading(row: list[str]) -> bool:
     if any(map(numbers.is_number, row)):
         return False
     cells = [cell for cell in row if not _by_name(cell)]  # `Frequency 50 Hz` heads no column
-    named = [units.quantity_of(*units.split_header(without_conditions(cell))) for cell in cells]
+    named = [units.quantity_in(without_conditions(cell)) for cell in cells]
     quantities = list(filter(None, named))
     stated = {name for cell, quantity in zip(cells, named, strict=True) if not quantity for name in in_heading(cell)}
     # `Loss, 50 Hz` and `Frequency, 50 Hz` are captions.
@@ -81,7 +81,7 @@ def _by_name(text: str) -> Stated:
         unit = match[3] or unit
         quantity = units.quantity_of(name, unit)
         quantity = "B_peak" if quantity in ("B", "J", "J_peak") else quantity
-        if quantity in _QUANTITIES and units.known_unit(unit, units.dimension_of(quantity)):
+        if quantity in _QUANTITIES and units.unit_of(quantity, unit):
             return {quantity: (_number(match[2], quantity, unit), unit)}
     return {}
 
@@ -92,7 +92,7 @@ def _by_unit(text: str, pattern: re.Pattern[str]) -> Stated:
     for number, written in pattern.findall(_spaced(text)):
         unit = written.replace("HZ", "Hz").replace(" ", "")
         for quantity in _QUANTITIES:
-            if units.known_unit(unit, units.dimension_of(quantity)):
+            if units.unit_of(quantity, unit):
                 stated.setdefault(quantity, set()).add((_number(number, quantity, unit), unit))
     return {name: values.pop() for name, values in stated.items() if len(values) == 1}
 
@@ -103,6 +103,6 @@ def _spaced(text: str) -> str:
 
 def _number(text: str, quantity: str, unit: str) -> float:
     """Where the unit leaves it open, 1,000 is a thousand, and 1.000 is one."""
-    known = units.known_unit(unit, units.dimension_of(quantity))
+    known = units.unit_of(quantity, unit)
     groups = r"[\s.,]" if known in _SMALL_UNITS else r"\s" if known in _LARGE_UNITS else r"[\s,]"
     return float(re.sub(rf"^([1-9]\d{{0,2}}){groups}(?=\d{{3}}$)", r"\1", text).replace(",", "."))

@@ -10,9 +10,8 @@ from hystfmu.loss.reversals import Indices
 from hystfmu.spec import MU0
 from hystfmu.training.data import Curve, Mask, Measurements, loop_area
 from hystfmu.training.readers import limits, units
-from hystfmu.training.readers.mending import PUT_TOGETHER, as_commutation, as_whole_loop, kind_of, without_drift
+from hystfmu.training.readers.mending import PUT_TOGETHER, Kind, as_commutation, as_whole_loop, kind_of, without_drift
 from hystfmu.training.readers.records import FEWEST_POINTS, sort_alternating_rows, split_records
-from hystfmu.training.readers.selection import keep_rows
 from hystfmu.training.readers.table import Column, Table
 
 # A record whose temperature varies by more than this, in K, gets a note.
@@ -55,17 +54,9 @@ def read_curves(table: Table) -> Measurements | None:
         X, Y = xs[points], ys[points]
         _check_points(table, rows, X, Y)
         time = _time_base(table, None if t is None else t[points], rows)
-        if magnetic and time is None and (loop := as_whole_loop(X, Y)):
-            X, Y = loop
-            rows = np.resize(rows, len(X))
-            table.remarks.append(PUT_TOGETHER)
-        elif magnetic and not x.is_matrix and (closed := without_drift(X, Y, time)) is not None:
-            table.remarks.append(f"B drifted by {np.ptp(Y - closed):.3g} T. That was taken out as a steady drift.")
-            Y = closed
-        tips = as_commutation(X, Y) if magnetic and time is None and not x.is_matrix else None
-        X, Y = tips or (X, Y)
-        kind = kind_of(X, Y, tips=bool(tips) or x.quantity == "H_peak") if magnetic else "sequence"
+        kind: Kind = "sequence"
         if magnetic:
+            X, Y, rows, kind = _mended(table, x, rows, X, Y, time)
             _check_magnetic(table, x, rows, X, Y, kind, timed=time is not None)
             _check_unit_of_field(table, x, y, X, Y)
         if time is None and kind == "loop" and (f := _frequency(table, rows)):
@@ -80,6 +71,22 @@ def read_curves(table: Table) -> Measurements | None:
             Curve(X, Y, kind, magnetic, time, T_degC, *labels, bool(is_test[rows].any()), table.source + name)
         )
     return Measurements(tuple(curves))
+
+
+def _mended(
+    table: Table, field: Column, rows: Indices, H: Array, B: Array, t: Array | None
+) -> tuple[Array, Array, Indices, Kind]:
+    """H and B as a whole loop without drift or as a rising curve, the row of each point, and which of those it is."""
+    if t is None and (loop := as_whole_loop(H, B)):
+        H, B = loop
+        rows = np.resize(rows, len(H))
+        table.remarks.append(PUT_TOGETHER)
+    elif not field.is_matrix and (closed := without_drift(H, B, t)) is not None:
+        table.remarks.append(f"B drifted by {np.ptp(B - closed):.3g} T. That was taken out as a steady drift.")
+        B = closed
+    if t is None and not field.is_matrix and (tips := as_commutation(H, B)):
+        return *tips, rows, "commutation"
+    return H, B, rows, "commutation" if field.quantity == "H_peak" else kind_of(H, B)
 
 
 def _field_and_flux(table: Table, x: Column, y: Column) -> tuple[Array, Array] | None:
@@ -101,7 +108,7 @@ def _drop_repeated_instants(table: Table, x: Column, y: Column) -> bool:
     stays = [np.abs(np.diff(values)) <= 1e-6 * np.ptp(values) for values in map(table.numbers, (x, y))]
     repeated &= stays[0] | stays[1]
     if repeated.any():
-        keep_rows(table, np.append(True, ~repeated))
+        table.keep_rows(np.append(True, ~repeated))
         table.remarks.append(f"{repeated.sum():,} rows that repeat an instant were left out.")
     return bool(repeated.any())
 

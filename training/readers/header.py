@@ -87,7 +87,7 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
         return sum(map(bool, row)) >= min(2, number_count)
 
     above = [index for index in range(first) if any(rows[index]) and not re.match(_CAPTION, rows[index][0])]
-    candidates = [[rows[index][0].lstrip("#% ") or rows[index][0], *rows[index][1:]] for index in above]
+    candidates = [[_without_comment_mark(rows[index][0]), *rows[index][1:]] for index in above]
     labels = list(filter(names_columns, candidates))[-3:]
     names, unit_row = _headings(labels)
     if {-1, 1} <= {name.count("(") - name.count(")") for name in names}:
@@ -99,6 +99,12 @@ def find_header(source: str, rows: list[list[str]]) -> Header:
     return Header(
         [str(row[1]) for row in padded], [str(row[2]).strip("[]()") for row in padded], first, titles=tuple(titles)
     )
+
+
+def _without_comment_mark(cell: str) -> str:
+    """The sign in `% permeability` is a unit."""
+    bare = cell.lstrip("#% ")
+    return cell.lstrip("# ") if units.quantity_in(bare) == "mu" else bare or cell
 
 
 def _first_data_row(source: str, rows: list[list[str]]) -> tuple[int, int]:
@@ -144,11 +150,7 @@ def _headings(labels: list[list[str]]) -> tuple[list[str], list[str]]:
 def _check_bare_conditions(source: str, row: list[str], index: int) -> None:
     """Headings such as `B (T), 50, 400` would pass for a damaged row of data."""
     name, *others = filter(None, row)
-    if (
-        len(others) > 1
-        and all(map(numbers.is_number, others))
-        and units.quantity_of(*units.split_header(name)) in FLUXES
-    ):
+    if len(others) > 1 and all(map(numbers.is_number, others)) and units.quantity_in(name) in FLUXES:
         cure = f"Write each with its unit, as in {others[0]} Hz"
         raise InputError(f"{source}, row {index + 1}: the headings beside {name} are bare numbers. {cure}")
 

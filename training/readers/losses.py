@@ -9,7 +9,7 @@ from hystfmu.training.data import Mask, Measurements, Periods, loop_area
 from hystfmu.training.readers import limits, units
 from hystfmu.training.readers.curves import marked_for_test, reversed_probe
 from hystfmu.training.readers.records import FEWEST_POINTS
-from hystfmu.training.readers.selection import FEWEST_CONTRADICTIONS, check_one_specimen, contradictions, keep_rows
+from hystfmu.training.readers.specimens import check_one_specimen
 from hystfmu.training.readers.table import FLUXES, Column, Table
 
 SAMPLES = 128
@@ -56,7 +56,7 @@ def read_losses(table: Table) -> Measurements | None:
 
     limits.check(table.source, len(table), limits.LOSS_ROWS, "rows of losses")
     if loss and not flux.is_matrix and (at_origin := _at_origin(table, flux, loss)).any() and not at_origin.all():
-        keep_rows(table, ~at_origin)
+        table.keep_rows(~at_origin)
         table.remarks.append("Rows of no loss at no flux or frequency were left out.")
         return read_losses(table)
 
@@ -87,28 +87,8 @@ def read_losses(table: Table) -> Measurements | None:
     B_dc = table.flux_density(mean) if mean else None
     periods = Periods(B, f, T, H_dc, P, marked_for_test(table), H, H_peak, not flux.is_matrix, table.source, B_dc)
     if not flux.is_matrix:
-        check_one_specimen(table, _conditions_of(periods), P)
+        check_one_specimen(table, periods)
     return Measurements(periods=(periods,), notes=tuple(notes))
-
-
-def check_tables_agree(tables: list[Periods]) -> None:
-    """Refuse tables of one file whose losses differ at equal conditions: what tells them apart was not understood."""
-    short = [each for each in tables if each.ideal and len(each) <= SINGLE_PRECISION_ROWS]
-    if len(short) < 2:
-        return
-    conditions = np.concatenate([_conditions_of(each) for each in short])
-    P, numbers = np.concatenate([each.P for each in short]), np.repeat(range(len(short)), list(map(len, short)))
-    lower, higher = contradictions(conditions, P)
-    if np.count_nonzero(numbers[lower] != numbers[higher]) >= FEWEST_CONTRADICTIONS:
-        raise InputError(
-            f"{short[numbers[higher[0]]].source}: several tables give other losses at the same conditions. Put a line "
-            "such as f = 50 Hz or T = 100 °C above each, or read one of them"
-        )
-
-
-def _conditions_of(rows: Periods) -> Array:
-    bias = rows.H_dc if rows.B_dc is None else rows.B_dc
-    return np.column_stack([rows.B[:, :: SAMPLES // 8], rows.f, np.nan_to_num(rows.T_degC), rows.H_dc, bias])
 
 
 def _at_origin(table: Table, flux: Column, loss: Column) -> Mask:

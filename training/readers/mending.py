@@ -9,6 +9,8 @@ from hystfmu.floats import Array
 from hystfmu.loss.reversals import large_turns
 from hystfmu.training.data import Curve, loop_area
 
+Kind = Literal["loop", "commutation", "sequence"]
+
 # A loop has drifted if its ends differ by a share of its height between these, in each cycle.
 LEAST_DRIFT, MOST_DRIFT = 0.005, 0.25
 PUT_TOGETHER = "A loop was put together from its parts, with any missing half drawn by symmetry."
@@ -125,10 +127,9 @@ def without_drift(H: Array, B: Array, t: Array | None) -> Array | None:
     return closed - (closed.max() + closed.min()) / 2
 
 
-def kind_of(H: Array, B: Array, tips: bool) -> Literal["loop", "commutation", "sequence"]:
-    """`tips` tells that the points are the tips of loops."""
+def kind_of(H: Array, B: Array) -> Kind:
     from_origin = abs(H[0]) < 0.05 * np.ptp(H) and abs(B[0]) < 0.1 * np.ptp(B)
-    if tips or (from_origin and (np.diff(H) >= 0).all()):
+    if from_origin and (np.diff(H) >= 0).all():
         return "commutation"
     closed = all(abs(each[-1] - each[0]) <= max(0.03 * np.ptp(each), 1.5 * _end_step(each)) for each in (H, B))
     # The outer thirds of the range are visited once each, however noisy the record.

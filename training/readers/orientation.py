@@ -25,7 +25,7 @@ def upright(rows: Rows) -> Rows | None:
     first = next(k for k, cell in enumerate(filled[of_numbers[0]]) if cell)
     headings = [cell for index in of_numbers for cell in filled[index][first : first + 1]]
     differ = len(set(headings)) == len(of_numbers)
-    if not (differ and units.quantity_of(*units.split_header(headings[0])) and conditions.is_heading(headings)):
+    if not (differ and units.quantity_in(headings[0]) and conditions.is_heading(headings)):
         return None
     return [*rows[: of_numbers[0]], *zip_longest(*(rows[index][first:] for index in of_numbers))]
 
@@ -51,7 +51,7 @@ def _named_in_row(row: list[str]) -> list[str]:
     unit = _unit_of_condition(name)
     if unit is None:
         return row
-    quantity = units.quantity_of(*units.split_header(name))
+    quantity = units.quantity_in(name)
     if conditions.head_columns(row[1:]) and quantity in conditions.in_heading(next(filter(None, row[1:]))):
         return [own, *row[1:]]
     if unit and _are_values(row[1:]):

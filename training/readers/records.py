@@ -11,7 +11,6 @@ from hystfmu.loss.reversals import Indices
 from hystfmu.training.data import Mask
 from hystfmu.training.readers.conditions import FALLING, RISING
 from hystfmu.training.readers.mending import as_whole_loop, kind_of, without_drift
-from hystfmu.training.readers.selection import keep_rows
 from hystfmu.training.readers.table import Column, Table
 
 FEWEST_POINTS = 8
@@ -26,7 +25,7 @@ def sort_alternating_rows(table: Table) -> None:
         count = len(np.unique(values[:1000]))
         takes_turns = 1 < count <= len(values) / FEWEST_POINTS and np.array_equal(values[count:], values[:-count])
         if takes_turns and _steps(column, values).all():
-            return keep_rows(table, np.argsort(values, kind="stable"))
+            return table.keep_rows(np.argsort(values, kind="stable"))
 
 
 def split_records(table: Table, x: Array, y: Array, magnetic: bool) -> Iterator[tuple[str, Indices, Indices | int]]:
@@ -93,7 +92,7 @@ def _parts_whole_curves(changed: Mask, known: Mask, H: Array, B: Array) -> bool:
 def _is_whole(H: Array, B: Array) -> bool:
     if not (np.ptp(H) and np.ptp(B)):
         return False
-    return kind_of(H, B, tips=False) != "sequence" or bool(as_whole_loop(H, B)) or without_drift(H, B, None) is not None
+    return kind_of(H, B) != "sequence" or bool(as_whole_loop(H, B)) or without_drift(H, B, None) is not None
 
 
 def _round_the_branches(table: Table, branch: Column, x: Array, y: Array, rows: Indices) -> Indices:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from hystfmu.training.readers import conditions, units
-from hystfmu.training.readers.selection import keep_rows
 from hystfmu.training.readers.table import FLUXES, Column, Table
 
 # A higher temperature in a title is that of an anneal or of the Curie point.
@@ -93,7 +92,7 @@ def side_by_side(table: Table) -> list[Table]:
         quantity = _bare(column).quantity
         repeats = quantity in (known if after_gap else known[:1]) and quantity not in (None, "t", "v", "i", "P")
         may_begin = quantity and (after_gap or (quantity in known and quantity in FLUXES))
-        if len(known) > 1 and (repeats or (may_begin and _length(column) != _length(sides[-1][0]))):
+        if len(known) > 1 and (repeats or (may_begin and column.filled.sum() != sides[-1][0].filled.sum())):
             sides.append([])
         sides[-1].append(column)
         after_gap = False
@@ -109,15 +108,11 @@ def _bare(column: Column) -> Column:
     return Column.headed(conditions.without_conditions(column.heading), column.cells)
 
 
-def _length(column: Column) -> int:
-    return int(pl.Series(column.cells).str.contains(r"\S").sum())
-
-
 def _side(table: Table, columns: list[Column]) -> Table:
     stated = [conditions.in_title(column.heading) for column in columns]
     shared = stated[-1] if all(each in ({}, stated[-1]) for each in stated) else {}
     side = table.rebuilt(list(map(_bare, columns)) if shared else columns, table.rows)
-    keep_rows(side, np.any([pl.Series(each.cells).str.contains(r"\S").fill_null(False) for each in columns], axis=0))
+    side.keep_rows(np.any([each.filled for each in columns], axis=0))
     return with_conditions(side, shared)
 
 

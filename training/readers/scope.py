@@ -10,9 +10,8 @@ from hystfmu.spec import MU0
 from hystfmu.training.data import Curve, Mask, Measurements, Periods, loop_area
 from hystfmu.training.data_options import flag
 from hystfmu.training.readers import limits
-from hystfmu.training.readers.curves import check_even, evenly_timed, reversed_probe
+from hystfmu.training.readers.curves import check_even, reversed_probe
 from hystfmu.training.readers.records import known_changes
-from hystfmu.training.readers.selection import keep_rows
 from hystfmu.training.readers.table import Column, Table
 
 _FEWEST_SAMPLES, _SIMULATED_SAMPLES = 32, 4096
@@ -32,15 +31,11 @@ def read_scope(table: Table) -> Measurements | None:
         raise InputError(f"{table.source} holds voltage and current. Give the winding's {', '.join(missing)} (m², m)")
     if changes := [changed for _, changed in known_changes(table)]:
         return _of_each_condition(table, np.any(changes, axis=0))
-    v, i, t = table.si(voltage), table.si(current), table.times(may_rest=True)
+    v, i, t = table.si(voltage), table.si(current), table.record_times()
     if len(v) < _FEWEST_SAMPLES:
         raise table.error(-1, f"{len(v)} points are too few. Record two periods or more, with 20 points in each")
     if not (np.ptp(v) and np.ptp(i)):
         raise table.error(None, "the voltage or the current never changes. Choose the columns with --v and --i")
-    if t is None:
-        if options.dt is None:
-            raise InputError(f"{table.source} has no time. Name its column with --t, or give the step with --dt")
-        t = evenly_timed(len(v), options.dt)
     check_even(table, t, np.arange(len(t)))
     is_simulated = _is_simulated(table, t, i)
     t, v, i = _last_period(table, t, v, i) if is_simulated else (t - t[0], v, i)
@@ -81,7 +76,7 @@ def _of_each_condition(table: Table, changed: Mask) -> Measurements:
     found = Measurements()
     for rows in np.split(np.arange(len(table)), np.flatnonzero(changed) + 1):
         part = table.rebuilt(table.columns, table.rows)
-        keep_rows(part, rows)
+        part.keep_rows(rows)
         found += (read_scope(part) or Measurements()) + Measurements(notes=part.notes())
     table.used.update(table.columns)  # the parts' notes tell which were not
     return found

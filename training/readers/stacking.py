@@ -42,7 +42,7 @@ def stacked(table: Table) -> Table:
         raise table.error(None, f"the columns of {bares[leading].name} are empty. Fill in their values")
     which, rows = np.divmod(filled, len(table))
     shared += [each for each in labelled if not any(each in group for group in groups.values())]
-    columns = [replace(each, cells=each.cells[rows]) if len(each.cells) == len(table) else each for each in shared]
+    columns = [table.at_rows(each, rows) for each in shared]
     columns += [replace(bare, cells=each[filled]) for bare, each in zip(bares, values, strict=True)]
     for name in sorted(label_names - shared_quantities):
         cells = np.array([dict(labels)[name] for labels in groups])[which]

@@ -55,6 +55,11 @@ class Column:
         return len(self.cells.shape) > 1
 
     @property
+    def filled(self) -> NDArray[np.bool_]:
+        """Which cells of a column of text hold something."""
+        return pl.Series(self.cells).str.contains(r"\S").fill_null(False).to_numpy()
+
+    @property
     def key(self) -> str:
         """How an option can name this column."""
         known = self.quantity and self.quantity == units.quantity_of(self.name, self.unit)
@@ -96,9 +101,29 @@ class Table:
         self.columns = [self._with_options(number, column) for number, column in self._numbered()]
         for name in (self.options.x, self.options.v):
             self._add_voltage_between_nodes(str(name).replace(" ", ""))
+        self._name_by_units()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def rebuilt(self, columns: list[Column], rows: NDArray[np.int64]) -> "Table":
+        return replace(self, columns=columns, rows=rows, used=set(), remarks=list(self.remarks))
+
+    def at_rows(self, column: Column, indices: NDArray[np.intp]) -> Column:
+        """A column that has one value for all rows keeps it."""
+        return replace(column, cells=column.cells[indices]) if len(column.cells) == len(self) else column
+
+    def keep_rows(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> None:
+        """Those that `keep` marks, or those that it lists, in its order."""
+        indices = np.arange(len(self))[keep]
+        kept = {column: self.at_rows(column, indices) for column in self.columns}
+        self.columns, self.rows = list(kept.values()), self.rows[keep]
+        self.used = {kept[column] for column in self.used}
+
+    def _name_by_units(self) -> None:
+        """The only column in a quantity's unit is that quantity, whatever its name."""
         for quantity in _KNOWN_BY_UNIT:
-            dimension = units.dimension_of(quantity)
-            alike = [k for k, column in enumerate(self.columns) if units.known_unit(column.unit, dimension)]
+            alike = [k for k, column in enumerate(self.columns) if units.unit_of(quantity, column.unit)]
             taken = quantity in (column.quantity for column in self.columns)
             if len(alike) == 1 and not (taken or self.columns[alike[0]].quantity):
                 self.columns[alike[0]] = replace(self.columns[alike[0]], quantity=quantity)
@@ -106,12 +131,6 @@ class Table:
         if len(densities) == 1 and not {"P", "H", "t"} & {column.quantity for column in self.columns}:
             only = self.columns[densities[0]]
             self.columns[densities[0]] = only if conditions.in_heading(only.name) else replace(only, quantity="P")
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def rebuilt(self, columns: list[Column], rows: NDArray[np.int64]) -> "Table":
-        return replace(self, columns=columns, rows=rows, used=set(), remarks=list(self.remarks))
 
     def _numbered(self) -> list[tuple[int | None, Column]]:
         """Each column's number from 1. A number that is a heading, as of a scope's channel, means that heading."""
@@ -223,7 +242,7 @@ class Table:
         return found[0] if found else None
 
     def is_empty(self, column: Column) -> bool:
-        return isinstance(column.cells, pl.Series) and not column.cells.str.contains(r"\S").any()
+        return isinstance(column.cells, pl.Series) and not column.filled.any()
 
     def _use(self, column: Column, waveforms: bool) -> None:
         if len(column.cells.shape) > 1 + waveforms:
@@ -338,6 +357,18 @@ class Table:
         if not may_rest:
             self.require(steps > 0, "time stands still. Delete the repeated row, or save the time with more digits")
         return t
+
+    def record_times(self) -> Array:
+        """Of a record that must have times. An instant may come twice, as at a simulator's event."""
+        t, dt = self.times(may_rest=True), self.options.dt
+        if t is not None:
+            if dt is not None:
+                self.remarks.append("The file's own times were taken, and not --dt.")
+            return t
+        if dt is None:
+            cure = "Name its column with --t, or give the step with --dt"
+            raise InputError(f"{self.source} has no time ({self.headings}). {cure}")
+        return np.arange(len(self), dtype=float) * dt
 
 
 def check_option_keys(tables: list[Table]) -> None:

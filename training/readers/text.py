@@ -12,7 +12,7 @@ import polars as pl
 
 from hystfmu.errors import InputError
 from hystfmu.training.data_options import DataOptions
-from hystfmu.training.readers import conditions, limits, numbers
+from hystfmu.training.readers import conditions, limits, numbers, units
 from hystfmu.training.readers.header import SEARCHED_ROWS, find_header
 from hystfmu.training.readers.table import Table
 
@@ -88,7 +88,7 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     if separator == " ":
         return list(map(_words, lines))
     rows: list[list[str]] = []
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(map(units.with_plain_brackets, lines), delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # a cell too long to be one: the separator is another
         for row in reader:
             # One entry for each line, also where a quoted heading runs over several.
@@ -98,7 +98,7 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 
 def _words(line: str) -> list[str]:
     """A comment with numbers in it keeps its mark, and so is no row of data."""
-    words = [quoted or bare for quoted, bare in _WORD.findall(line)]
+    words = [quoted or bare for quoted, bare in _WORD.findall(units.with_plain_brackets(line))]
     return ["#", *words] if re.match(r"\s*#.*\d", line) else words
 
 

@@ -161,7 +161,7 @@ def is_unit(cell: str) -> bool:
 
 def split_header(header: str) -> tuple[str, str]:
     """The name and the unit in `H [A/m]`, `H (A/m)`, `H / A/m`, `H in A/m` or `H_A_per_m`."""
-    header = header.translate(_WIDE_BRACKETS)
+    header = with_plain_brackets(header)
     if match := _BRANCH_CURRENT.fullmatch(header):
         return f"i({match[1] or match[2]})", "A"
     if (match := _ELEMENT.fullmatch(header)) and quantity_of(match[1], "") in ("v", "i", "B", "H"):
@@ -176,7 +176,7 @@ def split_header(header: str) -> tuple[str, str]:
     if plain(header) not in _BY_NAME:
         for cut in re.finditer(r"(?i)\s+in\s+|[\s_/,]+", header):
             name, unit = header[: cut.start()], header[cut.end() :]
-            if (quantity := quantity_of(name, unit)) and known_unit(unit, dimension_of(quantity)):
+            if (quantity := quantity_of(name, unit)) and unit_of(quantity, unit):
                 return name, unit
             if "in" in cut[0].lower() and is_loss_density(unit):
                 return name, unit
@@ -198,13 +198,26 @@ def quantity_of(name: str, unit: str) -> str | None:
         return "T_degC"
     if quantity == "M":  # which may be a moment, a torque or a mass
         return "J" if known_unit(unit, "T") else quantity if known_unit(unit, "A/m") else None
-    if not quantity and (symbol := _AFTER_WORDS.fullmatch(name)) and known_unit(unit, dimension_of(symbol[1])):
+    if not quantity and (symbol := _AFTER_WORDS.fullmatch(name)) and unit_of(symbol[1], unit):
         return symbol[1]
     if not quantity and (of_peak := _BY_NAME.get(plain(re.sub(_PEAK_WORDS, "", name)))) in ("B", "J", "H"):
         return f"{of_peak}_peak"
     if quantity == "H" and plain(name).endswith("field") and plain(name) != "hfield" and known_unit(unit, "T"):
         return "B"
     return quantity
+
+
+def quantity_in(heading: str) -> str | None:
+    return quantity_of(*split_header(heading))
+
+
+def unit_of(quantity: str, unit: str) -> str | None:
+    """The unit's proper spelling, if the quantity can be in it."""
+    return known_unit(unit, dimension_of(quantity))
+
+
+def with_plain_brackets(text: str) -> str:
+    return text.translate(_WIDE_BRACKETS)
 
 
 def probe_units(headings: list[str]) -> list[str]:
