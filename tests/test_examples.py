@@ -37,6 +37,7 @@ def triangle_over_sine(duty, alpha):
     return (duty ** (1 - alpha) + (1 - duty) ** (1 - alpha)) / np.mean(np.abs(np.pi * np.cos(angle)) ** alpha)
 
 
+@pytest.mark.slow  # the light form's fit takes 40 s, and serves no other test
 def test_flyback(tmp_path):
     needs("ngspice")
     job, results = run_example("flyback", tmp_path)

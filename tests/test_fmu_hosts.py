@@ -30,20 +30,27 @@ def B():
 
 
 @pytest.fixture(scope="module")
+def unix():
+    return built(platform="x86_64-linux,aarch64-linux,darwin64")
+
+
+@pytest.fixture(scope="module")
 def everywhere():
+    """zig first builds its C library for Windows, which takes 40 s. So the tests that need that are slow ones."""
     return built(platform="all")
 
 
+@pytest.mark.slow
 def test_the_windows_binary_runs_under_wine(everywhere, B, tmp_path):
     env = os.environ | {"WINEPREFIX": str(tmp_path), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
     actual, _ = everywhere.replay_in_c(NAMES, H, DT, "x86_64-windows", [needs("wine")], loads=3, env=env)
     assert_close(actual, B, 1e-9)
 
 
-def test_the_arm_binary_runs_under_qemu(everywhere, B):
+def test_the_arm_binary_runs_under_qemu(unix, B):
     if not Path(ARM_ROOT).is_dir():
         missing("libc6-arm64-cross is not installed")
-    actual, _ = everywhere.replay_in_c(NAMES, H, DT, "aarch64-linux", [needs("qemu-aarch64"), "-L", ARM_ROOT])
+    actual, _ = unix.replay_in_c(NAMES, H, DT, "aarch64-linux", [needs("qemu-aarch64"), "-L", ARM_ROOT])
     assert_close(actual, B, 1e-9)
 
 
@@ -53,9 +60,9 @@ def test_it_runs_on_older_processors(processor, B):
     assert_close(actual, B, 1e-9)
 
 
-def test_the_macos_binary_holds_both_processors(everywhere):
-    assert everywhere.library("aarch64-darwin").parent.name == "aarch64-darwin"
-    data = everywhere.library("x86_64-darwin").read_bytes()
+def test_the_macos_binary_holds_both_processors(unix):
+    assert unix.library("aarch64-darwin").parent.name == "aarch64-darwin"
+    data = unix.library("x86_64-darwin").read_bytes()
     assert struct.unpack_from(">II", data) == (0xCAFEBABE, 2)
     for k, expected in enumerate([0x01000007, 0x0100000C]):
         processor, _, offset, size, alignment = struct.unpack_from(">5I", data, 8 + 20 * k)
@@ -68,6 +75,7 @@ def test_an_arm_binary_is_not_offered_to_x86_hosts():
     assert list(place_binaries({"aarch64-linux": b""}, "core", 2)) == ["binaries/aarch64-linux/core.so"]
 
 
+@pytest.mark.slow
 def test_fmi_3_has_a_folder_for_each_platform():
     names = zipfile.ZipFile(built(fmi=3, platform="x86_64-windows,darwin64").path).namelist()
     folders = {name.split("/")[1] for name in names if name.startswith("binaries/")}
@@ -84,8 +92,8 @@ def test_the_loss_fmu_is_no_larger_than_its_networks_and_its_cell_need():
 
 
 @pytest.mark.parametrize("platform", ["x86_64-linux", "aarch64-linux"])
-def test_it_imports_only_an_old_c_library_and_exports_only_fmi(everywhere, platform):
-    listing = run(needs("readelf"), "--wide", "--dynamic", "--dyn-syms", everywhere.library(platform))
+def test_it_imports_only_an_old_c_library_and_exports_only_fmi(unix, platform):
+    listing = run(needs("readelf"), "--wide", "--dynamic", "--dyn-syms", unix.library(platform))
     assert set(re.findall(r"Shared library: \[(.*)\]", listing)) <= {"libc.so.6", "libm.so.6"}
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", listing)) <= 17
     exported = re.findall(r"GLOBAL +DEFAULT +\d+ (\w+)", listing)
@@ -93,6 +101,7 @@ def test_it_imports_only_an_old_c_library_and_exports_only_fmi(everywhere, platf
     assert all(name.startswith("fmi2") for name in exported)
 
 
+@pytest.mark.slow
 def test_the_windows_binary_imports_only_system_libraries(everywhere):
     libraries = re.findall(r"DLL Name: (\S+)", run(needs("objdump"), "-p", everywhere.library("x86_64-windows")))
     assert libraries
