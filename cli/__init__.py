@@ -47,16 +47,18 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="hystfmu", description="Measured magnetic cores in circuit simulation.")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
     for name, summary in COMMANDS.items():
-        module = import_module(f"hystfmu.cli.{name}")
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        module.configure(command)
-        command.set_defaults(execute=module.execute, command=command)
-    args, unknown = parser.parse_known_args(arguments or ["--help"])
+        commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    name = parser.parse_args(arguments[:1] or ["--help"]).command
+
+    command, module = commands.choices[name], import_module(f"hystfmu.cli.{name}")
+    module.configure(command)
+    command.set_defaults(execute=module.execute)
+    args, unknown = command.parse_known_intermixed_args(arguments[1:])  # so that files may follow options
     if unknown:
         hint = "" if unknown[0].startswith("-") else ". Put quotes around a name that has spaces"
-        args.command.error(f"unrecognised arguments: {' '.join(unknown)}{hint}")
+        command.error(f"unrecognised arguments: {' '.join(unknown)}{hint}")
     return args
 
 

@@ -11,6 +11,8 @@ from matplotlib.image import imread
 import hystfmu
 from hystfmu.cli import main
 from hystfmu.modelfile import read_model
+from hystfmu.training.evaluation import Comparison
+from hystfmu.training.report.plots import loss_picture
 
 FERRITES = ["3C90", "3C92", "3C94", "3C95", "3E6", "3F4", "77", "78", "79", "ML95S", "N27", "N30", "N49", "N87", "T37"]
 STEELS = ["NO20", "M130-27S", "M270-50A", "M330-50A", "M400-50A", "M400-50AP", "M800-65A"]
@@ -57,6 +59,7 @@ def test_info_shows_a_complete_card(name, capsys):
         (["info", "energy:N87"], "unknown model 'energy:N87'.*dynamic:N87"),
         (["export", "energy:NO20", "-o", "x.fmu", "--set", "t_avg=0,1"], "decimal point"),
         (["export", "energy:NO20", "-o", "x.c", "--set", "single=1"], "single is not one"),
+        (["report", "energy:NO20", "-o", "x.html", "after_an_option.csv"], "after_an_option.csv"),
         (["export", "energy:NO20", "-o", "nowhere/x.fmu"], "does not exist"),
     ],
 )
@@ -93,10 +96,10 @@ def test_the_bare_command_lists_what_it_can_do(capsys):
     assert "train a model" in capsys.readouterr().out
 
 
-def test_a_report_maps_the_loss_of_a_model_whose_data_begin_at_0_hz(tmp_path):
-    assert read_model("dynamic:N97").spec.ranges["f"][0] == 0
-    assert main(["report", "dynamic:N97", "-o", str(tmp_path / "N97.html")]) == 0
-    assert "Loss map" in (tmp_path / "N97.html").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["dynamic:N97", "loss:N87"], ids=["data from 0 Hz", "data past the hot saturation"])
+def test_the_loss_map_of_a_report_stays_where_the_model_answers(name):
+    model = read_model(name)
+    assert len(loss_picture(model, Comparison(model.spec, [], [])).image) > 10_000
 
 
 def test_fit_lists_the_settings_of_a_family(capsys):

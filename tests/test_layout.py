@@ -108,7 +108,11 @@ def test_checkers_find_every_module_through_the_links():
 @pytest.mark.parametrize(
     ("program", "heavy"),
     [
-        ("from hystfmu.cli import main\nwith contextlib.suppress(SystemExit): main(['--help'])", {"numpy"}),
+        (
+            "from hystfmu.cli import COMMANDS, main\n"
+            "for name in COMMANDS:\n    with contextlib.suppress(SystemExit): main([name, '--help'])",
+            {"numpy"},
+        ),
         (
             "import hystfmu; hystfmu.load('energy:NO20').step(1.0, 1.0)",
             {"onnx", "onnxruntime", "scipy", "pandas", "subprocess", "tomllib"},

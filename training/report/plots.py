@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from hystfmu.floats import Array
+from hystfmu.loss.material import LossMaterial
 from hystfmu.modelfile import ModelFile
 from hystfmu.spec import TEMPERATURE, CellSpec, Port
 from hystfmu.training.data import Curve, Datasheet, Periods, short_name
@@ -63,7 +64,8 @@ def _axis_labels(spec: CellSpec) -> dict[str, str]:
 
 
 def _plain_ticks(axis: Axis, form: EngFormatter | str) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
     axis.set_major_formatter(form)
     axis.set_minor_formatter(NullFormatter())
 
@@ -179,14 +181,17 @@ def _joined(comparison: Comparison) -> tuple[Array, ...]:
     return tuple(np.concatenate(parts, axis=1)) if parts else (np.zeros(0),) * 5
 
 
-def _map_grid(spec: CellSpec, f: Array, B: Array) -> Sequence[Array]:
+def _map_grid(model: ModelFile, hottest: float, f: Array, B: Array) -> Sequence[Array]:
     """Frequencies and amplitudes that span the model's range, and the measured `f` and `B` if there are any."""
+    spec = model.spec
     f_low, f_high = (f.min(), f.max()) if len(f) else (0.2 / spec.period, 5 / spec.period)
     f_low, f_high = spec.ranges.get("f", (f_low, f_high))
     f_low = f_low or min(0.2 / spec.period, f_high / 10)  # slow loops count as 0 Hz, which no logarithmic axis has
     wider = max(1.3, np.sqrt(10 * f_low / f_high))  # a decade at least
     top = spec.ranges.get("B", (0, 1))[1]
     B_low, B_high = (min(B.min(), top / 4), max(B.max(), top / 2)) if len(B) else (top / 20, top)
+    if spec.is_predictor:  # it refuses a saturated core
+        B_high = min(B_high, 0.95 * float(LossMaterial.of(model).limits.saturation(np.array(hottest))))
     return np.meshgrid(np.geomspace(f_low / wider, f_high * wider, _GRID), np.geomspace(B_low / 1.1, B_high, _GRID))
 
 
@@ -208,8 +213,8 @@ def loss_picture(model: ModelFile, comparison: Comparison) -> Picture | None:
     if not spec.magnetic:
         return None
     f, B, T, P, _ = _joined(comparison)
-    grid = _map_grid(spec, f, B)
     temperatures = sorted(set(spec.ranges.get(TEMPERATURE.name, [TEMPERATURE.start])))
+    grid = _map_grid(model, temperatures[-1], f, B)
     predicted = [_loss_of_sines(model, grid[0], grid[1], T_degC) for T_degC in temperatures]
     if not (np.array(predicted) > 0).any():
         return None
