@@ -57,6 +57,10 @@ EXPORTS = {
     "steps.txt": (b"time\tV(n001)\tI(L1)\n" + b"".join(STEPS), {"where": {"run": 2}}),
     "plecs.csv": (as_text('"Time / s","L1:Inductor voltage","Am1:Measured current"', TIME, V, I), {}),
     "simba.csv": (as_text("Time [s],W1 - Current [A],Time [s],W1 - Voltage [V]", TIME, I, TIME, V), {}),
+    "numbered.txt": (
+        as_text("time v(a) time i(l1) time i(l2)", TIME, V, TIME, I, TIME, 5 * I, separator=" "),
+        {"v": 2, "i": 4},
+    ),
     "clocks.csv": (
         as_text(
             "t [s],i [A],t [ms],v [V]",

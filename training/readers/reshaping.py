@@ -118,9 +118,11 @@ def _side(table: Table, columns: list[Column]) -> Table:
 
 def with_one_time(table: Table) -> Table:
     """From a time column before each signal. Where those differ, all signals are interpolated at all the times."""
-    clocks = [column for column in table.columns if column.quantity == "t"]
-    if len(clocks) < 2 or table.columns[0] is not clocks[0] or any(column.is_matrix for column in table.columns):
+    is_clock = [column.quantity == "t" for column in table.columns]
+    if sum(is_clock) < 2 or not is_clock[0] or any(column.is_matrix for column in table.columns):
         return table
+    table.replace_columns(replace(column, number=k) for k, column in enumerate(table.columns, 1))
+    clocks = [column for column in table.columns if column.quantity == "t"]
     times = {clock: table.si(clock, allow_empty=True) for clock in clocks}
     if all(np.array_equal(t, times[clocks[0]]) for t in times.values()):
         table.columns = [column for column in table.columns if column not in clocks[1:]]

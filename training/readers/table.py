@@ -1,7 +1,7 @@
 """Named columns from any kind of file. Only a column that is used is converted, and so checked."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,13 +27,17 @@ _AS_CURRENT = {"V": "A", "volt": "A", "volts": "A", "mV": "mA"}
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`cells` are text from a row-based file, or a stored array that may hold a waveform per row."""
+    """`cells` are text from a row-based file, or a stored array that may hold a waveform per row.
+
+    `number` is its place in the file, where columns before it have been dropped.
+    """
 
     name: str
     unit: str
     cells: pl.Series | NDArray[Any]
     quantity: str | None = None
     scale: float = 1.0
+    number: int | None = None
 
     @classmethod
     def headed(cls, header: str, cells: pl.Series | NDArray[Any], unit: str = "") -> "Column":
@@ -116,9 +120,13 @@ class Table:
     def keep_rows(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> None:
         """Those that `keep` marks, or those that it lists, in its order."""
         indices = np.arange(len(self))[keep]
-        kept = {column: self.at_rows(column, indices) for column in self.columns}
-        self.columns, self.rows = list(kept.values()), self.rows[keep]
-        self.used = {kept[column] for column in self.used}
+        self.replace_columns(self.at_rows(column, indices) for column in self.columns)
+        self.rows = self.rows[keep]
+
+    def replace_columns(self, successors: Iterable[Column]) -> None:
+        """One for each column. It counts as used if that did."""
+        new = dict(zip(self.columns, successors, strict=True))
+        self.columns, self.used = list(new.values()), {new[column] for column in self.used if column in new}
 
     def _name_by_units(self) -> None:
         """The only column in a quantity's unit is that quantity, whatever its name."""
@@ -135,7 +143,8 @@ class Table:
     def _numbered(self) -> list[tuple[int | None, Column]]:
         """Each column's number from 1. A number that is a heading, as of a scope's channel, means that heading."""
         names = {column.name for column in self.columns}
-        return [(None if str(k) in names else k, column) for k, column in enumerate(self.columns, 1)]
+        places = [column.number or k for k, column in enumerate(self.columns, 1)]
+        return [(None if str(k) in names else k, column) for k, column in zip(places, self.columns, strict=True)]
 
     def _with_options(self, number: int | None, column: Column) -> Column:
         """The column with the role, unit and scale that the options give it."""
@@ -197,7 +206,7 @@ class Table:
 
     @property
     def headings(self) -> str:
-        shown = [f"{number}: {column.heading}" for number, column in enumerate(self.columns[:_MOST_HEADINGS], 1)]
+        shown = [f"{column.number or k}: {column.heading}" for k, column in enumerate(self.columns[:_MOST_HEADINGS], 1)]
         return ", ".join(shown) + (", …" if len(self.columns) > len(shown) else "")
 
     def notes(self) -> tuple[str, ...]:
