@@ -372,7 +372,7 @@ def test_a_coarse_record_of_a_converter_without_a_clock_loses_what_a_fine_one_do
     signals = {name: values for name, values, _ in raw_signals(simulate(tmp_path, HYSTERETIC_PFC, 10e-9, 7e-3))}
     expected = stepped_loss(CELL, signals["time"], 600e-6 * signals["i(l1)"] / (130 * AREA), 2e-3, parts=1)
     found = loss(simulate(tmp_path, HYSTERETIC_PFC, 400e-9, 12e-3), f"--v V(a,b) --i I(L1) --turns 130 {CORE}")
-    assert found["p_loss"] == pytest.approx(expected, rel=0.02)
+    assert found["p_loss"] == pytest.approx(expected, rel=0.012)
     assert not any("settled" in each for each in found["warnings"])
 
 
