@@ -27,6 +27,7 @@ from hystfmu.training.readers import read
 JUDGED = ("3C90", "3C94", "3C95", "3F4", "N49", "N87")
 # The measured ring CH467160 is of this material.
 POWDER = "openmagnetics:CSC High Flux 160"
+DEPARTURES = (0.0, 0.1, 0.2)
 
 
 def fitted(data: Measurements, folder: str) -> Path:
@@ -50,12 +51,24 @@ def against_igse(name: str, model: Path, maker: Periods, measured: Periods) -> l
     return [name, str(len(measured)), f"{level:.2f}", *(f"{e:.0%}" for e in errors), f"{errors[0] / errors[1]:.2f}"]
 
 
+def against_own_ring(name: str, model: Path, measured: Periods) -> list[str]:
+    """What is left if the effect of a period's shape is known: the fit to the table over the ring, both on sines.
+
+    The ring's sines come from its `loss` model. A model that departs from the table by at most the share e can lower
+    the high rows by 1 − e, and raise the median by 1 + e. That bounds its p95 from below.
+    """
+    sines = replace(measured, B=measured.amplitudes[:, None] * np.sin(2 * np.pi * np.arange(128) / 128))
+    gap = predict_loss(model, sines) / predict_loss(f"loss:{name}", sines)
+    high = np.percentile(gap, 95) / np.median(gap)
+    return [name, *(f"{max(high * (1 - e) / (1 + e) - 1, 0):.0%}" for e in DEPARTURES)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     from_makers = {each.name for each in shipped_models() if each.evidence not in (MEASURED, "")}
-    ratios, rows = {}, []
+    ratios, rows, floors = {}, [], []
     with TemporaryDirectory() as folder:
         for name in makers.grades_in(data / "ferrite_makers/loss.csv"):
             train, test = makers.makers_ferrite(data, name).data.split()
@@ -64,9 +77,11 @@ def main() -> None:
             if name in JUDGED:
                 ring = read(data / f"ferrite_loss/{name}.npz").periods[0]
                 rows.append(against_igse(name, model, train.periods[0], ring.rows(ring.is_test & ~ring.are_sines())))
+                floors.append(against_own_ring(name, model, ring.rows(~ring.is_test & ~ring.are_sines())))
         law, ring = read(POWDER), read(data / "magnet_folder/CH467160", unit={"f": "kHz", "P": "kW/m3"}).periods[0]
         rows.append(against_igse("CH467160", fitted(law, folder), law.periods[0], ring))
     print_table(["Material", "Rows", "Level", "p95", "iGSE", "iGSE, near frequencies", "Over iGSE"], rows)
+    print_table(["Least p95 with exact shapes", *(f"Within {e:.0%} of the table" for e in DEPARTURES)], floors)
 
     shipped = [each for name, each in ratios.items() if f"dynamic:{name}" in from_makers]
     for label, some in (("all", list(ratios.values())), ("shipped from their tables", shipped)):

@@ -60,7 +60,7 @@ def _fields(data: Measurements) -> tuple[Array, Array]:
     return H[H > 0], B[H > 0]
 
 
-def _telling_losses(data: Measurements) -> Array:
+def _distinctive_losses(data: Measurements) -> Array:
     """The frequency, swing, loss and temperature of the rows with the least bias and the lower frequencies.
 
     A bias raises the loss, and at megahertz every class has the exponent 2.
@@ -77,7 +77,7 @@ def _telling_losses(data: Measurements) -> Array:
 
 def _loses_like_mnzn(data: Measurements) -> bool:
     """Whether one Steinmetz law, with a level for each temperature, is clearly neither a powder's nor a tape's."""
-    f, swing, P, T = _telling_losses(data)
+    f, swing, P, T = _distinctive_losses(data)
     if not len(f) or not 2e4 <= np.median(f) <= 1e6:
         return False
     groups = np.unique(np.round(T / 10), return_inverse=True)[1]
@@ -120,11 +120,12 @@ def _traits(data: Measurements) -> _Traits:
     return _Traits(mu, flux, flux_at_800, saturated, H_c, _loop_width(data), H.max(initial=0), B_r / B_sat, frequency)
 
 
-def _evident(data: Measurements) -> tuple[MaterialClass, str]:
+def _evident_class(data: Measurements) -> tuple[MaterialClass, str]:
+    """The class and the reason, by the first rule that holds. Flux densities are in T, and fields in A/m."""
     mu, flux, flux_at_800, saturated, H_coercive, loop_width, field, squareness, frequency = _traits(data)
     slow, fast = frequency < 5e3, frequency >= 5e3
     too_hard_for_tape = H_coercive > 15 or loop_width > 15
-    if H_coercive > 2000 or loop_width > 2e4:
+    if H_coercive > 2000 or loop_width > 2e4:  # a permanent magnet
         return UNKNOWN, ""
     if H_coercive < 3 and squareness > 0.75 and flux < 0.65:
         return classes.AMORPHOUS, "its square loop, low coercivity and low saturation"
@@ -145,7 +146,7 @@ def _evident(data: Measurements) -> tuple[MaterialClass, str]:
         return classes.NANOCRYSTALLINE, "its high permeability and its saturation"
     if saturated and 1.45 <= flux <= 1.65 and (H_coercive < 6 or (fast and mu >= 2000)):
         return classes.AMORPHOUS, "its saturation and softness"
-    if H_coercive > 300 or loop_width > 300:
+    if H_coercive > 300 or loop_width > 300:  # too hard for an electrical steel
         return UNKNOWN, ""
     if flux_at_800 >= 1.65 and not fast:
         return classes.GRAIN_ORIENTED, "its flux density at 800 A/m"
@@ -164,7 +165,7 @@ def classify(data: Measurements, of_start: str = "") -> tuple[MaterialClass, tup
     elif of_start:
         kind, why = CLASSES[classes.class_key(of_start)], "as in the starting model"
     else:
-        kind, why = _evident(data)
+        kind, why = _evident_class(data)
         why = f"by {why}. If that is wrong, give --class"
     if kind is UNKNOWN:
         return kind, ("The data do not show the material's class, so no class lent its trends. Give it with --class.",)

@@ -20,7 +20,12 @@ from hystfmu.training.evaluation import compare
 from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
 from hystfmu.training.families.dynamic.separated.fitting import fit_separated
 from hystfmu.training.families.dynamic.separated.notes import separated_notes
-from hystfmu.training.families.dynamic.separated.prior import LEARNT, LEARNT_AT, Learnt, usual_losses
+from hystfmu.training.families.dynamic.separated.prior import (
+    FERRITE_PRIOR_FILE,
+    RING_TEMPERATURES,
+    FerritePrior,
+    usual_losses,
+)
 from hystfmu.training.families.dynamic.separated.terms import POWERS, SIGMA, SLOPES, Terms, columns_at
 from hystfmu.training.library import figures, makers
 from hystfmu.training.library.ferrites import ferrite
@@ -48,29 +53,33 @@ def _measured_teacher(data: Path, name: str) -> Measurements:
 
 def _departure(cell: SeparatedCell) -> Array:
     """Of the lossy columns from those of the class, as logarithms about their mean."""
-    logarithms = np.log(columns_at(cell, LEARNT_AT)[:, SLOPES.stop :] / usual_losses(Terms(cell), MNZN)[SLOPES.stop :])
+    logarithms = np.log(
+        columns_at(cell, RING_TEMPERATURES)[:, SLOPES.stop :] / usual_losses(Terms(cell), MNZN)[SLOPES.stop :]
+    )
     return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
 
 
 @torch.no_grad()
-def learn_mnzn_prior(data: Path) -> Learnt:
-    """Each round fits the teachers' training rows, and moves the prior's mean to the middle of those fits.
+def learn_mnzn_prior(data: Path) -> FerritePrior:
+    """The teachers are the ferrites that the prior is learnt from.
+
+    Each round fits the teachers' training rows, and moves the prior's mean to the middle of those fits.
 
     The tables come in only for the last round, since they cannot tell which parts the loss is made of.
     """
     rings = [_measured_teacher(data, name) for name in MEASURED_TEACHERS]
     tables = [makers.makers_ferrite(data, name).data.split()[0] for name in TABLED_TEACHERS]
-    departures = np.zeros((len(LEARNT_AT), SIGMA))
+    departures = np.zeros((len(RING_TEMPERATURES), SIGMA))
     for teachers, middle in [(rings, np.median)] * RING_ROUNDS + [(rings + tables, np.mean)]:
-        so_far = Learnt(departures, TEACHERS_SPREAD, TEACHERS_BEND)
+        so_far = FerritePrior(departures, TEACHERS_SPREAD, TEACHERS_BEND)
         found = [_departure(fit_separated(each, MNZN, learnt=so_far)) for each in teachers]
         departures = np.pad(middle(found, axis=0), ((0, 0), (SLOPES.stop, 0)))
         # Other grades need powers of the rate that the teachers do without.
         departures[:, POWERS] += (LEAST_DEPARTURE - departures[:, POWERS].mean(axis=0)).clip(min=0)
-    return Learnt(departures.round(3))
+    return FerritePrior(departures.round(3))
 
 
-def write(material: makers.MakersMaterial, learnt: Learnt, path: Path) -> None:
+def write(material: makers.MakersMaterial, learnt: FerritePrior, path: Path) -> None:
     (train, test), kind = material.data.split(), CLASSES[str(material.data.material_class)]
     export_onnx(fit_separated(train, kind, learnt=learnt), path)
     if broken := [str(rule) for rule in check_rules(path) if not rule.passed]:
@@ -97,9 +106,11 @@ def write(material: makers.MakersMaterial, learnt: Learnt, path: Path) -> None:
 def build(data: Path, out: Path, executor: Executor, effort: float = 1.0) -> None:
     """These fits run until they have settled, whatever the effort."""
     learnt = learn_mnzn_prior(data)
-    for folder in ("dynamic", LEARNT.parent.name):
+    for folder in ("dynamic", FERRITE_PRIOR_FILE.parent.name):
         (out / folder).mkdir(parents=True, exist_ok=True)
-    (out / LEARNT.parent.name / LEARNT.name).write_text(json.dumps(learnt.departures.tolist()) + "\n", encoding="utf-8")
+    (out / FERRITE_PRIOR_FILE.parent.name / FERRITE_PRIOR_FILE.name).write_text(
+        json.dumps(learnt.departures.tolist()) + "\n", encoding="utf-8"
+    )
     every = makers.materials(data, out if (out / "energy").is_dir() else LIBRARY)
     for job in [executor.submit(write, each, learnt, out / "dynamic" / f"{each.name}.onnx") for each in every]:
         job.result()

@@ -12,16 +12,16 @@ from hystfmu.spec import MU0, ROOM_DEGC, TEMPERATURE
 from hystfmu.training.classes import MNZN, MaterialClass
 from hystfmu.training.data import Datasheet, Measurements
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, SeparatedCell
-from hystfmu.training.families.dynamic.separated.layout import TableLayout, follow_bias_curve, frequencies, laid_out
+from hystfmu.training.families.dynamic.separated.layout import TableLayout, follow_bias_curve, frequencies, table_layout
 from hystfmu.training.families.dynamic.separated.observations import (
+    bias_observations,
     flux_under_bias,
     initial_curve,
     observed,
-    of_bias,
-    of_smoothness,
+    smoothness_observations,
     temperature_of,
 )
-from hystfmu.training.families.dynamic.separated.prior import Learnt, class_mean, prior_of
+from hystfmu.training.families.dynamic.separated.prior import FerritePrior, class_mean, prior_of
 from hystfmu.training.families.dynamic.separated.resolution import resolved_period
 from hystfmu.training.families.dynamic.separated.solver import Observations, most_probable
 from hystfmu.training.families.dynamic.separated.terms import POWERS, SLOPES, Terms, columns_at, fitted_columns, sine
@@ -36,12 +36,12 @@ LEAST_RISE = 0.3
 
 @torch.no_grad()
 def fit_separated(
-    data: Measurements, kind: MaterialClass, start: SeparatedCell | None = None, learnt: Learnt | None = None
+    data: Measurements, kind: MaterialClass, start: SeparatedCell | None = None, learnt: FerritePrior | None = None
 ) -> SeparatedCell:
     """A `start` gives the scales and the prior's mean, in place of the data and the class."""
-    learnt = learnt or Learnt.shipped()
+    learnt = learnt or FerritePrior.shipped()
     kind = kind if kind.name else _on_scales_of(data, kind)
-    layout, biases = laid_out(data, kind), [curve for curve in data.curves if curve.incremental]
+    layout, biases = table_layout(data, kind), [curve for curve in data.curves if curve.incremental]
     if start:
         layout = layout._replace(cell=deepcopy(start))
     terms, z = Terms(layout.cell), None
@@ -51,11 +51,11 @@ def fit_separated(
             follow_bias_curve(layout.cell, fluxes[0], biases[0].incremental_permeability())
         mean = np.log(fitted_columns(start) + 1e-30) if start else class_mean(terms, layout, data, kind, learnt)
         prior = prior_of(terms, layout, data, kind, learnt, mean)
-        under_bias = [of_bias(terms, *each) for each in zip(biases, fluxes, strict=True)]
+        under_bias = [bias_observations(terms, *each) for each in zip(biases, fluxes, strict=True)]
         given = observed(terms, data, kind) + under_bias
         z = most_probable(prior, Observations.join(given), z)
         if kind == MNZN:
-            given += of_smoothness(terms, kind, prior.table(z), learnt.bend)
+            given += smoothness_observations(terms, kind, prior.table(z), learnt.bend)
             z = most_probable(prior, Observations.join(given), z)
         table = _kept_physical(terms, prior.table(z))
         fluxes = [flux_under_bias(terms, each, columns_at(layout.cell, temperature_of(each), table)) for each in biases]

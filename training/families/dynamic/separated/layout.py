@@ -106,8 +106,8 @@ def follow_bias_curve(cell: SeparatedCell, B: Array, mu: Array) -> None:
     cell.place_knees(torch.tensor(np.append(within, within[-1] + (1 - within[-1]) * np.array([0.1, 0.4, 0.8, 1.0]))))
 
 
-def _rows(first: tuple[int, ...], count: int, *needed: float) -> list[float]:
-    """The widest gap is halved until there are enough."""
+def _row_temperatures(first: tuple[int, ...], count: int, *needed: float) -> list[float]:
+    """`count` of them: the `needed`, the `first` that are not near those, and the middles of the widest gaps."""
     rows = sorted({*needed, *(T for T in first if max(needed) > T and min(abs(T - each) for each in needed) > 3)})
     while len(rows) < count:
         widest = int(np.diff(rows).argmax())
@@ -148,7 +148,7 @@ def _scales(data: Measurements, kind: MaterialClass, B_unit: float, slowest_lag:
     )
 
 
-def laid_out(data: Measurements, kind: MaterialClass) -> TableLayout:
+def table_layout(data: Measurements, kind: MaterialClass) -> TableLayout:
     sheet, mu = data.datasheet or Datasheet(), _permeability(data, kind)
     T_of_losses = [T for rows in data.periods for T in np.unique(temperatures_of(rows)).tolist()]
     T_of_loops = [*T_of_losses, *sheet.H_coercive, *sheet.B_remanent, *map(temperature_of, data.curves)]
@@ -161,7 +161,7 @@ def laid_out(data: Measurements, kind: MaterialClass) -> TableLayout:
         curie, mu_tail = min(curie, T_tail - 2), sheet.mu_initial[min(collapsed)]
     rising_from = max(hottest_loss, min(USUAL_UNTIL, curie - 10))
     first_rows, count = COARSE if len({*T_of_loops, *T_of_mu}) < 2 else FINE
-    rows = _rows(first_rows, count, min([-40, *T_of_loops, *T_of_mu]), rising_from, curie)
+    rows = _row_temperatures(first_rows, count, min([-40, *T_of_loops, *T_of_mu]), rising_from, curie)
 
     tops = _top_at(np.array(rows), _tops(data, kind, mu), curie, kind.saturation_exponent)
     for T, B in _highest_flux(data):

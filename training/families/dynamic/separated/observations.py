@@ -36,14 +36,14 @@ def _evenly(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).round().astype(int))
 
 
-def of_losses(terms: Terms, rows: Periods, kind: MaterialClass) -> Observations:
+def loss_observations(terms: Terms, rows: Periods, kind: MaterialClass) -> Observations:
     rows = rows.rows(_evenly(len(rows), MOST_ROWS))
     T, energy = temperatures_of(rows), rows.P / rows.f
     tolerance = TOLERANCES["law"] if rows.from_law else kind.scatter
     return Observations.of(terms.loss(rows.B, rows.f), 0.0, T, energy, 1e-3 * energy, tolerance)
 
 
-def _of_figures(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator[Observations]:
+def _figure_observations(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator[Observations]:
     def on_path(T: float, H: float, floor: float, tolerance: float, *turns: float) -> Observations:
         path = np.array(turns)[:, None]
         return Observations.of(*terms.field(path[-1], terms.stops_after(*path), T), T, H, floor, tolerance)
@@ -67,7 +67,7 @@ def _of_figures(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator
         yield on_path(T, 0.0, width, tolerance, tip(T), B_r)
 
 
-def _near_initial(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator[Observations]:
+def _near_initial_observations(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator[Observations]:
     """The initial permeability also holds at small amplitudes, and in a ferrite under a slight bias.
 
     Without this, a fit would meet it with stops that slip at once, and the core would be far softer in any real use.
@@ -81,7 +81,7 @@ def _near_initial(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterat
         yield Observations.of(*terms.stiffness(share * terms.top(T), T), T, 1.1 * stiffness, 1e-3, 0.25)
 
 
-def _of_small_signals(terms: Terms, sheet: Datasheet) -> Iterator[Observations]:
+def _small_signal_observations(terms: Terms, sheet: Datasheet) -> Iterator[Observations]:
     """A sine of the amplitude that `impedance` uses."""
 
     def lossy(f: Array) -> Array:
@@ -101,7 +101,7 @@ def _of_small_signals(terms: Terms, sheet: Datasheet) -> Iterator[Observations]:
         yield Observations.of(lossy(f), 0.0, ROOM_DEGC, factor / MU0, 1e-3 * factor / MU0, tolerance)
 
 
-def _of_curve(terms: Terms, curve: Curve, has_losses: bool) -> Iterator[Observations]:
+def _curve_observations(terms: Terms, curve: Curve, has_losses: bool) -> Iterator[Observations]:
     T, H, B = temperature_of(curve), curve.x, curve.y
     if curve.kind == "commutation":
         some = _evenly(len(B), CURVE_POINTS)
@@ -143,7 +143,7 @@ def flux_under_bias(terms: Terms, curve: Curve, row: Array) -> Array:
     return np.array(B)
 
 
-def of_bias(terms: Terms, curve: Curve, B: Array) -> Observations:
+def bias_observations(terms: Terms, curve: Curve, B: Array) -> Observations:
     """The incremental permeability, given the B at each bias."""
     T, mu = temperature_of(curve), curve.incremental_permeability()
     # Makers draw the deep end from few points, and no design goes there.
@@ -151,7 +151,9 @@ def of_bias(terms: Terms, curve: Curve, B: Array) -> Observations:
     return Observations.of(*terms.stiffness(B, T), T, 1 / (MU0 * mu), 1e-3, tolerance)
 
 
-def of_smoothness(terms: Terms, kind: MaterialClass, table: Array, tolerance: float) -> Iterator[Observations]:
+def smoothness_observations(
+    terms: Terms, kind: MaterialClass, table: Array, tolerance: float
+) -> Iterator[Observations]:
     """That a sine's loss is nearly a power of its amplitude, linearised about a `table` that is already close.
 
     Makers print amplitudes an octave apart. Between them the stops and the powers of the rate would leave humps of 10%.
@@ -166,16 +168,16 @@ def of_smoothness(terms: Terms, kind: MaterialClass, table: Array, tolerance: fl
 
 
 def observed(terms: Terms, data: Measurements, kind: MaterialClass) -> list[Observations]:
-    """All but the permeability under bias, which `of_bias` gives anew as the fit goes on."""
+    """All but the permeability under bias, which `bias_observations` gives anew as the fit goes on."""
     sheet = data.datasheet or Datasheet()
-    found = [of_losses(terms, rows, kind) for rows in data.periods]
+    found = [loss_observations(terms, rows, kind) for rows in data.periods]
     for curve in data.curves:
         if not curve.incremental:
-            found += _of_curve(terms, curve, bool(data.periods))
+            found += _curve_observations(terms, curve, bool(data.periods))
     under_bias = any(curve.incremental for curve in data.curves)
     if sheet.mu_initial and not under_bias and kind not in (NON_ORIENTED, GRAIN_ORIENTED):
-        found += _near_initial(terms, sheet, kind)
+        found += _near_initial_observations(terms, sheet, kind)
     if not (sheet.mu_initial or sheet.mu_complex or under_bias):
         usual, tolerance = 1 / (MU0 * kind.mu_initial), 0.3 if kind.name else 1.0
         found.append(Observations.of(*terms.stiffness(np.zeros(1), ROOM_DEGC), ROOM_DEGC, usual, 1e-3, tolerance))
-    return [*found, *_of_figures(terms, sheet, kind), *_of_small_signals(terms, sheet)]
+    return [*found, *_figure_observations(terms, sheet, kind), *_small_signal_observations(terms, sheet)]

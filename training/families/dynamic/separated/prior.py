@@ -14,7 +14,7 @@ from hystfmu.training.data import Measurements, loop_area
 from hystfmu.training.families.dynamic.coefficients import HOT_RISE, PLAIN_STOPS, WARPED_STOPS
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, SWINGS, THRESHOLDS
 from hystfmu.training.families.dynamic.separated.layout import TableLayout
-from hystfmu.training.families.dynamic.separated.observations import of_losses
+from hystfmu.training.families.dynamic.separated.observations import loss_observations
 from hystfmu.training.families.dynamic.separated.solver import Prior, interpolation
 from hystfmu.training.families.dynamic.separated.terms import (
     HYSTERESIS,
@@ -38,24 +38,25 @@ USUAL_AMPLITUDE = 0.25
 RAYLEIGH = 0.01
 # The classical eddy loss of a sheet is known this well, as a standard deviation of its logarithm.
 EDDY_SPREAD = 0.2
-# Coefficients are alike over this many kelvin.
-ALIKE_OVER = 70.0
+# The departures from the class are correlated over this many kelvin.
+CORRELATION_KELVIN = 70.0
 # Directions in which the logarithms spread less than this are not fitted.
 LEAST_SPREAD = 0.03
 # Of the lags' coefficients, likewise: where only the class tells of them, and where a complex permeability does.
 LAG_SPREAD, FREE_LAG_SPREAD = 0.7, 2.0
 # A sine cannot tell relaxation from hysteresis. So the two depart from their class together, but for this share.
-APART = 0.15
-LEARNT = LIBRARY / "priors" / "mnzn.json"
+UNTIED_SHARE = 0.15
+FERRITE_PRIOR_FILE = LIBRARY / "priors" / "mnzn.json"
 # In °C: the coldest and the hottest at which the teachers' rings were measured.
-LEARNT_AT = np.array([25.0, 90.0])
+RING_TEMPERATURES = np.array([25.0, 90.0])
 
 
-class Learnt(NamedTuple):
+class FerritePrior(NamedTuple):
     """What MnZn power ferrites have in common.
 
     Attributes:
-        departures: the logarithms of their columns over those that the class's shares give, at each of `LEARNT_AT`.
+        departures: the logarithms of their columns over those that the class's shares give, at each of
+            `RING_TEMPERATURES`.
         spread: of the lossy columns about that, as a share of their spread in the other classes.
         bend: the usual second difference of the loss's logarithm, over amplitudes half an octave apart.
     """
@@ -65,8 +66,8 @@ class Learnt(NamedTuple):
     bend: float = 0.06
 
     @classmethod
-    def shipped(cls) -> "Learnt":
-        return cls(np.array(json.loads(LEARNT.read_text(encoding="utf-8"))))
+    def shipped(cls) -> "FerritePrior":
+        return cls(np.array(json.loads(FERRITE_PRIOR_FILE.read_text(encoding="utf-8"))))
 
 
 def classical_eddy(data: Measurements, kind: MaterialClass) -> float | None:
@@ -105,7 +106,7 @@ def _level(terms: Terms, layout: TableLayout, data: Measurements, kind: Material
     """The factor on the usual losses that the losses, the loops, the coercivity or else the class ask for."""
     ratios: list[float] = []
     for rows in data.periods:
-        losses = of_losses(terms, rows, kind)
+        losses = loss_observations(terms, rows, kind)
         ratios += (losses.value / np.vecdot(losses.terms, columns_at(terms.cell, losses.T, table))).tolist()
     if ratios:
         return float(np.median(ratios))
@@ -122,7 +123,9 @@ def _level(terms: Terms, layout: TableLayout, data: Measurements, kind: Material
     return H_coercive / float(at_room[HYSTERESIS] @ THRESHOLDS)
 
 
-def class_mean(terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: Learnt) -> Array:
+def class_mean(
+    terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: FerritePrior
+) -> Array:
     """The logarithm of the table that the class expects, on the scales of the data."""
     T, hot = layout.cell.fitted_temperatures[:, None], layout.rising_from
     trend = np.interp(np.minimum(T, hot), *np.array(kind.loss_by_temperature).T)
@@ -130,7 +133,7 @@ def class_mean(terms: Terms, layout: TableLayout, data: Measurements, kind: Mate
     if kind == MNZN:
         # A cell that follows a complex permeability has other lags than the teachers.
         shared = terms.width if learnt.departures.shape[1] == terms.width else SIGMA
-        table[:, :shared] *= np.exp(interpolation(T[:, 0], LEARNT_AT) @ learnt.departures[:, :shared])
+        table[:, :shared] *= np.exp(interpolation(T[:, 0], RING_TEMPERATURES) @ learnt.departures[:, :shared])
     table *= trend / (table @ _usual_cycle(terms, kind))[:, None]
     table *= _level(terms, layout, data, kind, table)
     if sigma := classical_eddy(data, kind):
@@ -153,29 +156,33 @@ def class_mean(terms: Terms, layout: TableLayout, data: Measurements, kind: Mate
     return np.log(table)
 
 
-def _alike(x: Array, length: float) -> Array:
+def _matern(x: Array, length: float) -> Array:
     """Matérn's correlation, for functions that have a slope."""
     distance = np.sqrt(3) * np.abs(x[:, None] - x) / length
     return np.asarray((1 + distance) * np.exp(-distance))
 
 
-def _chain(count: int, together: float, smoothly: float, length: float) -> Array:
-    """The covariance of neighbours that spread together, and smoothly from one to the next."""
-    return together**2 + smoothly**2 * _alike(np.arange(count, dtype=float), length)
+def _neighbour_covariance(count: int, together: float, smoothly: float, length: float) -> Array:
+    """Of `count` columns in a row, such as the stops in the order of their thresholds.
+
+    All move by one amount with the standard deviation `together`. Each also moves by `smoothly`, and so do its
+    neighbours up to about `length` columns away.
+    """
+    return together**2 + smoothly**2 * _matern(np.arange(count, dtype=float), length)
 
 
-def _tied(covariance: Array, together: float, smoothly: float, octaves: float) -> Array:
+def _with_relaxation_tied(covariance: Array, together: float, smoothly: float, octaves: float) -> Array:
     """With most of the spread of the plain stops and of the relaxation made one function of the swing."""
     tied, own = np.r_[PLAIN, RELAXATION], np.ones(len(covariance))
     # A stop does most of its work in swings of about three times its threshold.
     swings = np.log2(np.append(3 * THRESHOLDS[:PLAIN_STOPS], SWINGS))
-    own[tied] = APART
+    own[tied] = UNTIED_SHARE
     covariance = covariance * np.outer(own, own)
-    covariance[np.ix_(tied, tied)] += (1 - APART**2) * (together**2 + smoothly**2 * _alike(swings, octaves))
+    covariance[np.ix_(tied, tied)] += (1 - UNTIED_SHARE**2) * (together**2 + smoothly**2 * _matern(swings, octaves))
     return covariance
 
 
-def _covariances(terms: Terms, kind: MaterialClass, data: Measurements, learnt: Learnt) -> tuple[Array, Array]:
+def _covariances(terms: Terms, kind: MaterialClass, data: Measurements, learnt: FerritePrior) -> tuple[Array, Array]:
     """Of the logarithms of the columns: at all temperatures alike, and from one temperature to another."""
     knows_eddy = classical_eddy(data, kind) is not None
     lag_spread = FREE_LAG_SPREAD if data.datasheet and data.datasheet.mu_complex else LAG_SPREAD
@@ -186,25 +193,29 @@ def _covariances(terms: Terms, kind: MaterialClass, data: Measurements, learnt: 
     # A steel's hysteresis has a hump at 1.5 T, and its maker's table is exact enough to show it.
     is_steel = kind in (NON_ORIENTED, GRAIN_ORIENTED)
     warped_spread, length = (2.0, 2.0) if is_steel else (0.8, 4.0)
-    of_each_power, of_all_powers = _chain(len(SWINGS), 1.0, 0.6, length), _chain(len(SWINGS), 0, 0.5, length)
+    of_each_power = _neighbour_covariance(len(SWINGS), 1.0, 0.6, length)
+    of_all_powers = _neighbour_covariance(len(SWINGS), 0, 0.5, length)
+    # The blocks are in the order of the columns: slopes, plain stops, warped stops, powers of the rate, σ and lags.
     constant = block_diag(
-        _chain(SLOPES.stop, 1.0, 1.2, 4.0),
-        _chain(PLAIN_STOPS, 0.6, 1.2, 4.0),
-        warped * _chain(WARPED_STOPS, 0.6, warped_spread, length),
+        _neighbour_covariance(SLOPES.stop, 1.0, 1.2, 4.0),
+        _neighbour_covariance(PLAIN_STOPS, 0.6, 1.2, 4.0),
+        warped * _neighbour_covariance(WARPED_STOPS, 0.6, warped_spread, length),
         np.kron(powers, of_each_power) + np.kron(1 + 0 * powers, of_all_powers),
         EDDY_SPREAD**2 if knows_eddy else 1.0,
         lag_spread**2 * np.eye(lags),
     )
     varying = block_diag(
-        _chain(SLOPES.stop, 0.4, 0.6, 8.0),
-        _chain(PLAIN_STOPS, 0.4, 0.6, 8.0),
-        warped * _chain(WARPED_STOPS, 0.5, 0.0, 1.0),
-        np.kron(powers, _chain(len(SWINGS), 0.3, 0.0, 1.0)) + np.kron(1 + 0 * powers, _chain(len(SWINGS), 0, 0.3, 8.0)),
+        _neighbour_covariance(SLOPES.stop, 0.4, 0.6, 8.0),
+        _neighbour_covariance(PLAIN_STOPS, 0.4, 0.6, 8.0),
+        warped * _neighbour_covariance(WARPED_STOPS, 0.5, 0.0, 1.0),
+        np.kron(powers, _neighbour_covariance(len(SWINGS), 0.3, 0.0, 1.0))
+        + np.kron(1 + 0 * powers, _neighbour_covariance(len(SWINGS), 0, 0.3, 8.0)),
         0.0 if knows_eddy else 0.3**2,
         np.full((lags, lags), 0.3**2),
     )
     if terms.cell.relaxes:
-        constant, varying = _tied(constant, 0.6, 1.0, 3.0), _tied(varying, 0.4, 0.5, 6.0)
+        constant = _with_relaxation_tied(constant, 0.6, 1.0, 3.0)
+        varying = _with_relaxation_tied(varying, 0.4, 0.5, 6.0)
     if kind == MNZN:
         spreads = np.where(lossy, learnt.spread, 1.0)
         narrowing = np.outer(spreads, spreads)
@@ -220,7 +231,7 @@ def _factors(covariance: Array, least: float) -> Array:
 
 
 def prior_of(
-    terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: Learnt, mean: Array
+    terms: Terms, layout: TableLayout, data: Measurements, kind: MaterialClass, learnt: FerritePrior, mean: Array
 ) -> Prior:
     T = layout.cell.fitted_temperatures
     constant, varying = _covariances(terms, kind, data, learnt)
@@ -231,7 +242,8 @@ def prior_of(
         spans = np.empty((terms.width, 2))
         spans[SLOPES], spans[HYSTERESIS], spans[VISCOUS] = layout.stiffness, layout.loops, layout.losses
         held = interpolation(T[:, None].clip(*spans.T), T)
-        over_T, over_columns = held @ _factors(_alike(T, ALIKE_OVER), LEAST_SPREAD), _factors(varying, LEAST_SPREAD)
+        over_T = held @ _factors(_matern(T, CORRELATION_KELVIN), LEAST_SPREAD)
+        over_columns = _factors(varying, LEAST_SPREAD)
         sizes = np.outer(np.abs(over_T).max(axis=(0, 1)), np.abs(over_columns).max(axis=0))
         factors.append((over_T[..., None] * over_columns[:, None])[:, :, sizes > LEAST_SPREAD / 3])
     return Prior(T, mean, np.concatenate(factors, axis=-1))
