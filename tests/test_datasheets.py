@@ -17,10 +17,11 @@ from hystfmu.modelfile import read_model
 from hystfmu.spec import MAKERS_LAW, MAKERS_POINTS, MU0
 from hystfmu.training import fit, read, rebuild
 from hystfmu.training.classification import classify
-from hystfmu.training.data import Curve, Measurements
+from hystfmu.training.data import Curve, Datasheet, Measurements
 from hystfmu.training.families.dynamic import FAMILY
 from hystfmu.training.families.dynamic.separated.fitting import figures_of
 from hystfmu.training.family import FitOptions
+from hystfmu.training.misses import datasheet_figures
 
 SINE = np.sin(2 * np.pi * np.arange(128) / 128)
 OERSTED = 79.577
@@ -179,6 +180,12 @@ def test_a_miss_is_printed_before_all_else(tmp_path, capsys):
     first = capsys.readouterr().out.splitlines()[0]
     assert re.fullmatch(r"MISSED: the loss at .* Hz, 0.1 T and 25 °C is .* against .* W/m³, off by \d+%\..*", first)
     assert read_model(tmp_path / "m.onnx").card.notes[0] == first
+
+
+def test_a_model_without_temperature_answers_only_for_the_figures_nearest_the_rooms():
+    sheet = Datasheet(B_sat={25.0: 2.0, 400.0: 1.7})
+    (slow,), (heated,) = (datasheet_figures(m, Measurements(datasheet=sheet)) for m in ("energy:NO20", "dynamic:NO20"))
+    assert (slow.where, heated.where) == (["at 25 °C"], ["at 25 °C", "at 400 °C"]) and not slow.missed
 
 
 def test_a_complex_permeability_gives_the_impedance(tmp_path):

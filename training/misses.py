@@ -59,7 +59,7 @@ class _SlowCore:
 
     def __init__(self, model: ModelFile) -> None:
         self.core, self.spec = load(model, warn=False), model.spec
-        self.has_temperature = TEMPERATURE.name in self.core.parameters
+        self.has_temperature = any(port.name == TEMPERATURE.name for port in self.spec.inputs)
         far = 1e9 if self.core.drive == "H" else 100.0
         self.rising_drive = (
             np.union1d(np.geomspace(_SMALL, 1, 1500), np.linspace(0, 3, 1500)[1:]) * self.spec.drive.nominal
