@@ -15,6 +15,7 @@ from hystfmu.shipped import PART, model_bytes
 from hystfmu.shipped import list_models as list_models
 from hystfmu.shipped import locate as locate
 from hystfmu.spec import Card, CellSpec
+from hystfmu.wire import fields, joined
 
 if TYPE_CHECKING:  # onnx is slow to import, and a cached model loads without it.
     import onnx
@@ -28,6 +29,12 @@ COMPANION = "companion"
 # The file ends with one more metadata entry, in protobuf's encoding, which holds the SHA-256 of all before it.
 _SEAL = b"\x72\x4a\x0a\x06sha256\x12\x40"
 _SEAL_BYTES = len(_SEAL) + 64
+# Field numbers in onnx.proto: of a model, a metadata entry, a training info, a graph and a tensor.
+_METADATA, _TRAINING_INFO = 14, 20
+_KEY, _VALUE = 1, 2
+_ALGORITHM = 2
+_NAME, _INITIALIZER = 2, 5
+_RAW_DATA = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +63,8 @@ class ModelFile:
     @cached_property
     def _about(self) -> dict[str, Any]:
         try:
-            about = json.loads({entry.key: entry.value for entry in self.proto.metadata_props}[DOMAIN])
+            entries = {joined(each, _KEY): joined(each, _VALUE) for each in fields(self.data, _METADATA)}
+            about = json.loads(entries[DOMAIN.encode()])
             if about["format"] > FORMAT_VERSION:
                 raise ModelError(
                     f"{self.name} has format {about['format']}, and this hystfmu reads up to {FORMAT_VERSION}: upgrade"
@@ -103,12 +111,16 @@ class ModelFile:
     @cached_property
     def companion(self) -> "ModelFile | None":
         """The step cell that answers for a period predictor beyond its own data."""
-        for info in self.proto.training_info:
-            if info.algorithm.name == COMPANION:
-                return _opened(
-                    f"the cell in {self.name}", b"".join(each.raw_data for each in info.algorithm.initializer)
-                )
-        return None
+        try:
+            for graph in (joined(info, _ALGORITHM) for info in fields(self.data, _TRAINING_INFO)):
+                if joined(graph, _NAME) == COMPANION.encode():
+                    data = b"".join(joined(tensor, _RAW_DATA) for tensor in fields(graph, _INITIALIZER))
+                    break
+            else:
+                return None
+        except ValueError as error:
+            raise ModelError(f"{self.name} is damaged: {error}") from error
+        return _opened(f"the cell in {self.name}", data)
 
 
 def read_model(model: StrPath | ModelFile) -> ModelFile:

@@ -49,7 +49,8 @@ def model_bytes(path: Path) -> bytes:
     """Those of a whole file, or of a part that is joined with what it shares."""
     if path.suffix != PART or not path.with_name(SHARED).is_file():
         return path.read_bytes()
-    shared, pieces = memoryview(path.with_name(SHARED).read_bytes()), []
+    shared = memoryview(path.with_name(SHARED).read_bytes())
+    pieces: list[bytes | memoryview] = []
     with path.open("rb") as part:
         try:
             for own, start, size in json.loads(part.readline()):

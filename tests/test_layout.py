@@ -117,6 +117,10 @@ def test_checkers_find_every_module_through_the_links():
             "import hystfmu; hystfmu.load('energy:NO20').step(1.0, 1.0)",
             {"onnx", "onnxruntime", "scipy", "pandas", "subprocess", "tomllib"},
         ),
+        (
+            "import hystfmu; hystfmu.core_loss('N87', [0.0, 0.1, -0.1, 0.0], t=[0, 2e-6, 6e-6, 8e-6], T_degC=25)",
+            {"onnx"},
+        ),
     ],
 )
 def test_quick_starts_import_nothing_heavy(program, heavy):

@@ -185,13 +185,13 @@ def _past_saturation(curves: tuple[Curve, ...], B_sat: float) -> Iterator[str]:
 
 def _largest_jump(methods: list[Any], periods: tuple[Periods, ...]) -> Iterator[str]:
     """Each range of a Steinmetz law was fitted on its own, so neighbours can differ severalfold where they meet."""
-    ranges = next((each["ranges"] for each in methods if isinstance(each, dict) and each["method"] == "steinmetz"), [])
-    if not (periods and periods[0].from_law):
+    law = next((each for each in methods if isinstance(each, dict) and each["method"] == "steinmetz"), None)
+    if not (law and periods and periods[0].from_law):
         return
     B = np.concatenate([rows.amplitudes for rows in periods])
     T = np.nan_to_num(np.concatenate([rows.T_degC for rows in periods]), nan=ROOM_DEGC)
-    jumps = []
-    for lower, upper in pairwise(sorted(ranges, key=lambda each: _given(each, "minimumFrequency", 0.0))):
+    jumps: list[tuple[float, float, float, float]] = []
+    for lower, upper in pairwise(sorted(law["ranges"], key=lambda each: _given(each, "minimumFrequency", 0.0))):
         f = np.full_like(B, _given(upper, "minimumFrequency", 0.0))
         less, more = np.sort([_range_law(each)(f, B) * _range_factor(each, T) for each in (lower, upper)], axis=0)
         drawn = (less > 0) & (less <= laws.MOST_LOSS) & (more >= min(rows.P.min() for rows in periods))
