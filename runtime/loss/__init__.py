@@ -124,8 +124,9 @@ def _losses(
     which = np.arange(len(waves))
     if B.shape[:-1] != shape:
         which = np.broadcast_to(which.reshape(B.shape[:-1]), shape).ravel()
+    doubts: list[str] = []
     if t is None:
-        loss, doubts = _of_periods(query, waves, which, conditions), []
+        loss = _of_periods(query, waves, which, conditions)
     else:
         loss, doubts = _of_records(query, _times(t, B), waves, which, conditions, knows_f=f is not None)
     return loss.reshape(shape), [*map(UserWarning, doubts), *map(OutOfRangeWarning, dict.fromkeys(query.warnings))]
