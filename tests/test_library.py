@@ -123,6 +123,17 @@ def test_a_ferrites_loss_has_no_hump_between_the_amplitudes_of_its_table(cells):
         np.testing.assert_allclose(logs, between, atol=0.1, err_msg=name)
 
 
+def test_a_bias_raises_a_mnzn_ferrites_permeability_only_a_little(cells):
+    rises = []
+    for name in (each.name for each in DYNAMIC if each.material_class == "MnZn ferrite" and each.name in cells):
+        terms = Terms(cells[name])
+        for T in (25.0, 60.0, 100.0):
+            of_columns, rest = terms.stiffness(np.linspace(0, 0.8, 81) * terms.top(T), T)
+            stiffness = of_columns @ columns_at(cells[name], T) + rest
+            rises.append(stiffness[0] / stiffness.min())
+    assert (np.percentile(rises, [50, 95, 100]) < [1.25, 1.6, 2.0]).all()
+
+
 def test_kool_mu_loses_what_its_maker_says_under_bias_and_when_hot():
     # Magnetics' laws: 44.3·B^1.988·f^1.541 mW/cm³ with f in kHz, and 1/(0.01 + 2.142e-6·H^1.855) percent with H in Oe.
     P = core_loss("Kool Mu 60", 0.05 * SINE, 65e3, [25, 100, 25, 60], H_dc=np.array([0, 0, 100, 37]) * OERSTED)

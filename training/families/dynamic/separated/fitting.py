@@ -19,11 +19,12 @@ from hystfmu.training.families.dynamic.separated.observations import (
     initial_curve,
     observed,
     smoothness_observations,
+    stiffening_observations,
     temperature_of,
 )
 from hystfmu.training.families.dynamic.separated.prior import FerritePrior, class_mean, prior_of
 from hystfmu.training.families.dynamic.separated.resolution import resolved_period
-from hystfmu.training.families.dynamic.separated.solver import Observations, most_probable
+from hystfmu.training.families.dynamic.separated.solver import Observations, Prior, most_probable
 from hystfmu.training.families.dynamic.separated.terms import POWERS, SLOPES, Terms, columns_at, fitted_columns, sine
 
 # The flux density under each bias follows from the fitted stops, so such a fit is repeated.
@@ -57,9 +58,24 @@ def fit_separated(
         if kind == MNZN:
             given += smoothness_observations(terms, kind, prior.table(z), learnt.bend)
             z = most_probable(prior, Observations.join(given), z)
-        table = _kept_physical(terms, prior.table(z))
+        table = prior.table(z)
+        if kind == MNZN and data.datasheet and data.datasheet.mu_initial and not biases:
+            table = _with_slopes_refitted(prior, table, [*given, *stiffening_observations(terms, data.datasheet)])
+        table = _kept_physical(terms, table)
         fluxes = [flux_under_bias(terms, each, columns_at(layout.cell, temperature_of(each), table)) for each in biases]
     return _finished(terms, layout, table, data, kind)
+
+
+def _with_slopes_refitted(prior: Prior, table: Array, given: list[Observations]) -> Array:
+    """The table with other reversible slopes, and the same losses and initial permeability.
+
+    A first fit meets a ferrite's remanence with a permeability that doubles under a slight bias. If that were
+    forbidden from the start, it would meet the remanence with more hysteresis than the core has.
+    """
+    is_free = np.zeros(table.shape[1])
+    is_free[1 : SLOPES.stop] = 1.0
+    of_slopes = Prior(prior.temperatures, np.log(table), prior.factors * is_free[:, None])
+    return of_slopes.table(most_probable(of_slopes, Observations.join(given)))
 
 
 def _on_scales_of(data: Measurements, unknown: MaterialClass) -> MaterialClass:

@@ -19,6 +19,8 @@ from hystfmu.training.figures import interpolated, ordered_permeabilities
 TOLERANCES = {"law": 0.02, "figure": 0.03, "bias": 0.008, "curve": 0.06, "loop": 0.15, "spectrum": 0.04}
 # As shares of the saturation. At that amplitude, H over B is usually SOFTENING times its initial value.
 SMALL_AMPLITUDE, SLIGHT_BIASES, SOFTENING = 0.025, (0.15, 0.3), 0.92
+# A bias of x times the saturation raises a MnZn ferrite's dH/dB by STIFFENING·x² ± STIFFENING_SPREAD·x.
+STIFFENING_BIASES, STIFFENING, STIFFENING_SPREAD = (0.1, 0.2, 0.3, 0.45), 0.5, 0.5
 CURVE_POINTS, SPECTRUM_POINTS = 60, 24
 # Rows of one table beyond these add time, and no accuracy.
 MOST_ROWS = 1500
@@ -67,14 +69,27 @@ def _figure_observations(terms: Terms, sheet: Datasheet, kind: MaterialClass) ->
         yield on_path(T, 0.0, width, tolerance, tip(T), B_r)
 
 
+def _initial_stiffness(sheet: Datasheet) -> tuple[Array, Array]:
+    """Some temperatures of use, and dH/dB at each."""
+    known = ordered_permeabilities(sheet)
+    T = np.unique(np.clip(np.linspace(-40, 140, 10), min(known), max(known)))
+    return T, 1 / (MU0 * np.interp(T, list(known), list(known.values())))
+
+
+def stiffening_observations(terms: Terms, sheet: Datasheet) -> Iterator[Observations]:
+    """That a ferrite's small-signal permeability falls with the bias."""
+    T, stiffness = _initial_stiffness(sheet)
+    for share in STIFFENING_BIASES:
+        usual = (1 + STIFFENING * share**2) * stiffness
+        yield Observations.of(*terms.stiffness(share * terms.top(T), T), T, usual, 1e-3, STIFFENING_SPREAD * share)
+
+
 def _near_initial_observations(terms: Terms, sheet: Datasheet, kind: MaterialClass) -> Iterator[Observations]:
     """The initial permeability also holds at small amplitudes, and in a ferrite under a slight bias.
 
     Without this, a fit would meet it with stops that slip at once, and the core would be far softer in any real use.
     """
-    known = ordered_permeabilities(sheet)
-    T = np.unique(np.clip(np.linspace(-40, 140, 10), min(known), max(known)))
-    stiffness = 1 / (MU0 * np.interp(T, list(known), list(known.values())))
+    T, stiffness = _initial_stiffness(sheet)
     B = SMALL_AMPLITUDE * terms.top(T)
     yield Observations.of(*terms.field(B, terms.stops_after(B), T), T, SOFTENING * stiffness * B, 1e-9, 0.04)
     for share in SLIGHT_BIASES if kind in (MNZN, NIZN) else ():
