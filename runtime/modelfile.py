@@ -11,9 +11,8 @@ import numpy as np
 
 from hystfmu.errors import ModelError
 from hystfmu.files import StrPath, replacing
-from hystfmu.shipped import PART, model_bytes
+from hystfmu.shipped import PART, locate, model_bytes
 from hystfmu.shipped import list_models as list_models
-from hystfmu.shipped import locate as locate
 from hystfmu.spec import Card, CellSpec
 from hystfmu.wire import fields, joined
 

@@ -62,7 +62,7 @@ PAIRS = [
 ]
 # Picosecond modes under CVode, a current that starts at 300 A/ns, and a voltage of a few mT under a loose tolerance.
 SLOW = [pytest.param(seed, marks=pytest.mark.slow) for seed in (50, 214, 93, 134, 191, 273, 106)]
-QUICK = {"modelica": [6, 47, 13, 54, 136, 120, *SLOW], "spice": [3, 10, 11, 12, 13, 37, 217, 258]}
+QUICK = {"modelica": [6, 47, 13, 54, 136, 120, *SLOW], "spice": [3, 10, 11, 12, 13, 37, 92, 94, 183, 213, 217, 258]}
 # The shares by which the peak of H and the loss may miss. The light form is a fit, and these are first cycles of any
 # shape, many of them far beyond the data. docs/accuracy.md gives its errors inside them.
 MODELICA, SPICE, LIGHT = (0.005, 0.02), (0.03, 0.05), (0.05, 0.25)

@@ -27,8 +27,10 @@ import hystfmu
 from hystfmu import InputError, ModelError
 from hystfmu.cli import main
 from hystfmu.fmu.modelica import write_modelica
-from hystfmu.fmu.spice import write_spice
-from hystfmu.modelfile import locate, read_model, write_card
+from hystfmu.fmu.spice import fit_cache, write_spice
+from hystfmu.fmu.symbolic.component import read_component
+from hystfmu.modelfile import read_model, write_card
+from hystfmu.shipped import locate
 from hystfmu.spec import MU0, Card
 
 POWDER = "dynamic:Kool Mu 60"
@@ -119,6 +121,32 @@ def test_a_ferrite_on_square_waves(peak, T_degC, model, bounds):
     assert_agreement(results["i"], results["w_loss"], trace, *bounds)
 
 
+@pytest.mark.parametrize("B", [0.01, 0.04, 0.2])
+@pytest.mark.parametrize("source", ["V1 a 0 SIN(0 {v} 1e5 0 0 90)", "I1 0 a SIN(0 {i} 1e5)"], ids=["v", "i"])
+def test_a_step_as_long_as_the_period_still_gives_a_ferrites_loss(source, B):
+    gap = 1e-3
+    v, i = 2 * np.pi * 1e5 * CHOKE["turns"] * CHOKE["area"] * B, B * gap / (MU0 * CHOKE["turns"])
+    circuit = source.format(v=v, i=i) + "\nX1 a 0 core"
+    coarse, fine = (simulate(FERRITE, circuit, 6e-5, steps, **CHOKE, gap=gap) for steps in (6, 2400))
+    assert coarse["w_loss"][-1] == pytest.approx(fine["w_loss"][-1], rel=0.03)
+    assert np.ptp(coarse["H"]) == pytest.approx(np.ptp(fine["H"]), rel=0.02)
+
+
+def test_a_fit_is_kept_for_its_own_temperature(monkeypatch, tmp_path):
+    fitted = []
+
+    def note(model, settings):
+        fitted.append(settings["T_degC"])
+        return fit
+
+    fit = fit_cache.cached_fit(read_component(POWDER, {}).fillings[0])
+    monkeypatch.setattr(fit_cache, "fit_light_form", note)
+    monkeypatch.setattr("hystfmu.engines.c.cache.cache_folder", lambda: tmp_path)
+    for T_degC, turns in [(41, 10), (42, 10), (41, 20)]:
+        write_spice(POWDER, tmp_path / "core.lib", T_degC=T_degC, turns=turns)
+    assert fitted == [41, 42]
+
+
 def test_a_datasheet_material_has_a_light_form_too():
     model, coil = POWDER, CHOKE | {"resistance": 0.1}
     results = simulate(model, f"V1 a 0 {pulses(30, 1e5)}\nX1 a 0 core", 2e-5, 800, "i(v1)", **coil)
@@ -140,6 +168,23 @@ R1 out 0 5"""
     linked = CHOKE["turns"] * CHOKE["area"] * (results["B"][-1] - results["B"][0])
     assert linked == pytest.approx(np.trapezoid(results["i"], results["t"]), rel=0.01)
     assert results["B"].max() > 0.1 and results["P_loss"].min() > -1e-3 * results["P_loss"].max()
+
+
+def test_a_leakages_ringing_with_a_diode_dies_down():
+    """In the steps that ngspice takes for the diode alone, the trapezoidal rule would keep it going."""
+    circuit = """V1 in 0 150
+Vg g 0 PULSE(0 10 0.1u 20n 20n 4.4u 10u)
+S1 d 0 g 0 switch
+.model switch sw vt=5 vh=0.5 ron=0.3 roff=1e7
+C1 d 0 100p
+X1 in d 0 s core T_degC=100
+D1 s out diode
+.model diode d is=1e-6 n=1.1 rs=0.01 cjo=300p
+V2 out 0 16"""
+    windings = {"turns": [36, 6], "resistance": [0.25, 0.008], "leakage": [3e-6, 8e-8]}
+    results = simulate(FERRITE, circuit, 14.4e-6, 576, "v(s)", **windings, area=121e-6, length=0.045, gap=0.45e-3)
+    first, last = (np.ptp(results["i"][np.abs(results["t"] - t) < 0.2e-6]) for t in (10.3e-6, 14.2e-6))
+    assert first > 100 and last < first / 3
 
 
 @pytest.mark.parametrize("model", ["energy:M130-27S", "energy:M270-50A"])
@@ -324,7 +369,7 @@ X3 a 0 m 0 core_winding turns=210 resistance=2"""
 def test_only_syntax_that_ltspice_shares(model, tmp_path):
     text = write_spice(model, tmp_path / "core.lib", turns=[10, 5]).read_text()
     lines = [line for line in text.splitlines() if line and line[0] != "*"]
-    assert {line[0] for line in lines} <= set("+.BCEGIRSX")
+    assert {line[0] for line in lines} <= set("+.BCEGIRSVX")
     assert {line.split()[0] for line in lines if line[0] == "."} <= {".subckt", ".param", ".model", ".options", ".ends"}
     code = "\n".join(lines)
     assert set(re.findall(r"(\w+)\(", code)) <= {

@@ -31,7 +31,7 @@ WIPE = 3.0
 # A speed counts from a swing of half its length over this, and in full from three times that swing.
 SETTLING = 4.0
 # The logarithms level off below these.
-LEAST_TRAVEL, LEAST_RATE, LEAST_SPEED = 0.02, 0.03, 1e-3
+LEAST_TRAVEL, LEAST_RATE, LEAST_SPEED = 0.04, 0.05, 0.02
 FARTHEST_CENTRE = 1.0
 
 

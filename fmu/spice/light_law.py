@@ -1,11 +1,5 @@
-"""The light form, written as a law.
+"""The light form as a subcircuit. `light.py` gives its equations and units."""
 
-A behavioural source costs ngspice as much as its expression and each of its derivatives are long. So each one here does
-one small thing to a few nodes, and controlled sources do the sums.
-"""
-
-from collections.abc import Iterable
-from itertools import pairwise
 from operator import mul
 from typing import Any
 
@@ -13,35 +7,41 @@ import numpy as np
 
 from hystfmu.circuit.equations import total
 from hystfmu.fmu.spice import light
-from hystfmu.fmu.spice.backbone import Stop, light_spec
+from hystfmu.fmu.spice.backbone import light_spec
 from hystfmu.fmu.spice.equations import Equations
 from hystfmu.fmu.spice.fitting import LightErrors, LightFit
 from hystfmu.fmu.spice.laws import Law, pin_nodes
 from hystfmu.fmu.spice.light import QUICK, WAYS, WIPE
-from hystfmu.fmu.spice.sheet import Sheet, within
+from hystfmu.fmu.spice.light_sheet import CAPACITANCE, COARSE, LightSheet
+from hystfmu.fmu.spice.light_static import write_curve, write_stops
+from hystfmu.fmu.spice.sheet import within
 from hystfmu.fmu.symbolic.component import Filling
 from hystfmu.fmu.symbolic.symbols import Symbol
 from hystfmu.fmu.symbolic.templates import render
 from hystfmu.spec import TEMPERATURE
 
-# A stop or a run that overshoots its limit is pulled back within this share of the typical period.
-CLAMP_TIME = 1e-6
 # Of a switch that selects a state, on and off. Two that are off still hold their node.
 SELECTOR_OHMS = 1e3, 1e11
-# Rounding in a core at rest stays below the first of these, and does not turn those switches. Their control is held to
-# the second, or a simulator would shorten its steps for them.
-LEAST_HEADING, MOST_HEADING = 1e-7, 0.01
+# Rounding in a core at rest stays below this rate, and does not turn those switches.
+LEAST_HEADING = 1e-7
+# Their control has so few volts for a rate of 1 that a simulator does not shorten its steps for them.
+HEADING_VOLTS = 1e-6
 # The trapezoidal rule makes a stop's slip ring. A lag of this share of the period keeps that out of p_loss.
 LOSS_LAG = 1e-3
-# The reaches in a group of warped stops differ by no more than this factor.
-GROUP_SPAN = 4.0
+# Far above any p_loss, in V. Held there, that lag has no say in the steps.
+LOSS_OFFSET = 1e4
+# The steps follow changes of the rate that take longer than the first of these, and rates above the second.
+RESOLVED_TIME, RESOLVED_RATE = 1e-5, 0.137
+# The steps also follow a phase, which grows by the first of these in a move as long as both swings and the second.
+LOOP_PHASE, LEAST_LOOP = 80.0, 0.005
+# So small that a run does not feel the swing which it pushes.
+SWING_CAPACITANCE = 1e-4 * CAPACITANCE
+# Added to each angle, so that a simulator does not iterate on it near its zero.
+WHOLE_TURNS = 2 * np.pi * 5
 # In a typical period. It gives a speed an operating point.
 SPEED_LEAK = 1e-4
 # In typical periods. What passes a lag this long counts as direct current.
 LONG_LAG = 1e5
-# In F for each second of the typical period. It keeps each node's own term the largest, so that a simulator pivots on
-# it. Any other order, which it keeps from the first step on, drowns the short steps of an edge in rounding.
-CAPACITANCE = 10.0
 # Newton's guesses can go anywhere, and a simulator starts again from the last of them. So all that is not linear sees
 # the rate within this bound, and a lost iteration finds back in a shorter step.
 FASTEST = 2000.0
@@ -51,264 +51,170 @@ SHUT_OFF = 100.0
 
 def light_law(name: str, filling: Filling, fit: LightFit) -> Law:
     writer = _LightWriter(filling, fit)
-    writer.write_outputs()
-    text = render(
-        "spice/light.lib.jinja",
-        name=name,
-        states=writer.states,
-        farads=writer.farads,
-        loss_lag=LOSS_LAG * writer.spec.period,
-        lines=writer.sheet.lines,
-    )
-    return Law(name, filling.model, text, _about(fit.errors), **writer.pins)
+    writer.write()
+    text = render("spice/light.lib.jinja", name=name, lines=writer.sheet.lines)
+    return Law(name, filling.model, text, _header_lines(fit.errors), **writer.pins)
 
 
 class _LightWriter:
-    """Works in the light form's units."""
-
     def __init__(self, filling: Filling, fit: LightFit) -> None:
         self._filling, self._fit, self._backbone = filling, fit, fit.backbone
-        self.sheet, self.states, self.spec = Sheet(), dict[str, object](), light_spec(filling.model.spec)
-        self.pins, self.farads = pin_nodes(self.spec, filling.start), CAPACITANCE * self.spec.period
-        sheet, pins, unit = self.sheet, self.pins, self.spec.drive.nominal
-
-        T = sheet.parameter(TEMPERATURE.name)
-        ramps: list[Any] = [
-            sheet.define(f"past{k}", ((T - low) / (high - low)).at_least(0.0).at_most(1.0))
-            for k, (low, high) in enumerate(pairwise(fit.backbone.temperatures.tolist()), 1)
-        ]
-        self._shares = [sheet.define(f"at{k}", a - b) for k, (a, b) in enumerate(pairwise([1.0, *ramps, 0.0]))]
+        self._spec = spec = light_spec(filling.model.spec)
+        self.sheet = sheet = LightSheet(fit.backbone.temperatures.tolist(), spec.period)
+        self.pins = pins = pin_nodes(spec, filling.start)
 
         B, rate = pins["B"].start + pins["B"].scale * sheet.voltage("B"), pins["rate"].scale * sheet.voltage("rate")
-        self._in_SI = {"x": B, "y": sheet.voltage("H"), "rate": rate, TEMPERATURE.name: T}
-        self._B, self._free_rate = self._node("B", B / unit), self._node("free_rate", rate * (self.spec.period / unit))
-        self._rate = self._node("rate", within(self._free_rate, FASTEST))
-        # B as far as the core is magnetic, and its size.
-        self._air = self._over_temperature(fit.backbone.air)
-        self._level = self._node("level", within(self._B, self._air))
-        self._size = self._node("size", abs(self._level))
-        self._running = self._node("running", sheet.language.symbol("(time > 0)"))
-        self._resting = self._node("resting", 1 - self._running)
+        self._in_SI = {"x": B, "y": sheet.voltage("H"), "rate": rate, TEMPERATURE.name: sheet.T_degC}
+        self._B = sheet.node("B", B / spec.drive.nominal)
+        rate_a_volt = pins["rate"].scale * spec.period / spec.drive.nominal
+        self._free_rate = rate_a_volt * sheet.voltage("rate")
+        self._rate = sheet.signal("f_rate", within(sheet.voltage("rate"), FASTEST / rate_a_volt), gain=rate_a_volt)
         self._lagged_rates: dict[float, Symbol] = {}
 
-    def write_outputs(self) -> None:
-        sheet, spec, p_loss = self.sheet, self.spec, self.pins["p_loss"]
-        (stops, slipped, friction), (linear, damping) = self._static_part(), self._linear_part()
-        viscous, heat = self._viscous_part()
-        sheet.signal("H", self._curve() + stops + linear + viscous + self._for_small_signals(slipped))
-        power = self._node("power", friction + damping + heat)
-        sheet.signal("p_loss", power * (spec.drive.nominal / spec.period / p_loss.scale))
-        sheet.current("0", "w_loss", (self.farads * p_loss.scale) * (self._running * sheet.voltage("p_loss")))
+    def write(self) -> None:
+        sheet, backbone, memory = self.sheet, self._backbone, self._filling.start["memory_stops"].ravel()
+        curve, size = write_curve(sheet, backbone, self._B)
+        stops = write_stops(sheet, backbone, self._B, self.pins["B"].start / self._spec.drive.nominal, memory)
+        linear, linear_power = self._linear_part()
+        memories = self._memories()
+        viscous, viscous_power = self._viscous_part(memories)
+        sheet.signal("H", curve + stops.field + linear + viscous + self._for_small_signals(stops.slipped, size))
+        self._write_loss(stops.power + linear_power + viscous_power)
+        self._write_out_of_range()
+        self._resolve_voltage()
+        self._resolve_loops(memories["swing_up"] + memories["swing_down"])
+
+    def _write_loss(self, power: Symbol) -> None:
+        sheet, period, watts_a_volt = self.sheet, self._spec.period, self.pins["p_loss"].scale
+        ohms = self._spec.drive.nominal / period / watts_a_volt
+        sheet.signal("p_loss", power, gain=ohms)
+        sheet.held_below("far_base", "0", LOSS_OFFSET)
+        sheet.capacitor("p_loss", "far_base", LOSS_LAG * period / ohms, LOSS_OFFSET)
+        sheet.state("w_loss", (period * watts_a_volt) * (sheet.running * sheet.voltage("p_loss")), fading=1e-16)
+
+    def _write_out_of_range(self) -> None:
+        sheet = self.sheet
         equations = Equations(self._filling.model, self._filling.settings, sheet.language.algebra)
         flag = equations.out_of_range(**{key: [each.scalar] for key, each in self._in_SI.items()})
         # A comparison has no derivatives for the simulator to work out.
         sheet.signal("out_of_range", Symbol(sheet.language, flag).exceeds(0.5))
 
-    def _node(self, name: str, value: Any) -> Symbol:
-        return self.sheet.shared(f"f_{name}", value)
+    def _resolve_voltage(self) -> None:
+        """A capacitor that follows the rate, and that nothing reads, makes a simulator resolve the core's voltage.
 
-    def _over_temperature(self, values: Iterable[float]) -> Any:
-        """Linear between the backbone's temperatures, and constant outside them."""
-        shares: dict[float, Any] = {}
-        for share, value in zip(self._shares, (float(f"{each:.8g}") for each in values), strict=True):
-            shares[value] = shares.get(value, 0.0) + share
-        return self.sheet.define(f"k{len(self.sheet.lines)}", total(share * x for x, share in shares.items()))
+        Otherwise the trapezoidal rule can keep a leakage's ringing with a diode going, where it should die down.
+        """
+        self.sheet.signal("f_resolved", self._rate + RESOLVED_RATE)
+        self.sheet.capacitor("f_resolved", "0", RESOLVED_TIME * self._spec.period, RESOLVED_RATE)
 
-    def _leak_at_rest(self, node: str, ohms: Any) -> None:
-        """It opens once the time runs. So it is closed in the first iteration, when all nodes are at 0 V."""
-        self.sheet.switch((node, "0"), ("f_running", "0"), (1e15 * ohms, ohms), above=0.5)
+    def _resolve_loops(self, swings: Symbol) -> None:
+        """A state that waves many times in each loop of B, and that nothing reads, gives a loop of any size its steps.
 
-    def _state(self, name: str, rate: Symbol, fading: float = 0.0) -> Symbol:
-        """d state/dt = rate − fading·state. One that does not fade is 0 at an operating point."""
-        self.states[name] = f"{self.farads:.10g}"
-        if fading:
-            self.sheet.resistor(name, 1 / (CAPACITANCE * fading))
-        else:
-            self._leak_at_rest(name, 1 / CAPACITANCE)
-        self.sheet.current("0", name, CAPACITANCE * rate)
-        return self.sheet.voltage(name)
-
-    def _lag(self, name: str, signal: Symbol, time: float) -> Symbol:
-        return self._state(name, signal / time, 1 / time)
+        Left to itself, a simulator takes a sine in ten steps, which can double its loss.
+        """
+        sheet = self.sheet
+        pace = (LOOP_PHASE / COARSE) * sheet.coarse_node("pace", abs(self._rate) / (abs(swings) + LEAST_LOOP))
+        # A capacitor that followed the wave at once would ring under the trapezoidal rule, and so hide it.
+        sheet.state("wave", pace * (sheet.state("phase", pace).sin() - sheet.voltage("wave")))
 
     def _lagged_rate(self, time: float) -> Symbol:
         if time not in self._lagged_rates:
-            self._lagged_rates[time] = self._lag(f"m{len(self._lagged_rates) + 1}", self._rate, time)
+            self._lagged_rates[time] = self.sheet.lag(f"m{len(self._lagged_rates) + 1}", self._rate, time)
         return self._lagged_rates[time]
-
-    def _curve(self) -> Symbol:
-        backbone, x, bends = self._backbone, self._node("x", self._size / self._air), []
-        for k, (knee, hinges) in enumerate(zip(backbone.knees[:-1].tolist(), backbone.hinges.T, strict=False)):
-            if hinges.any():
-                past = self._node(f"knee{k}", (x - knee).ramp() if knee else x)
-                bends.append(self._over_temperature(hinges) * (past * past))
-        first, last = (self._over_temperature(backbone.slopes[:, k]) / self._air for k in (0, -1))
-        return first * self._level + self._B.sign() * self._node("bend", total(bends)) + last * (self._B - self._level)
-
-    def _static_part(self) -> tuple[Symbol, Symbol, Symbol]:
-        """The stops' field, the field that they have lost by slipping, and their dissipation."""
-        backbone, start = self._backbone, self.pins["B"].start / self.spec.drive.nominal
-        # How far each kind of stop has been pulled from the start, and how fast. At an operating point a stop leaks,
-        # and is fed so as to end where a slow move leaves it.
-        pulled = {False: self._B - start}
-        drives = {False: self._node("drive", self._rate + self._resting * pulled[False])}
-        if any(stop.warped for stop in backbone.stops):
-            depth = self._node("depth", (self._size - backbone.dead_zone).ramp())
-            warp = self._node("warp", self._B.sign() * (depth * depth))
-            pulled[True] = warp - backbone.warp(start)
-            drives[True] = self._node("warped_drive", 2 * (depth * self._rate) + self._resting * pulled[True])
-        fields: list[Symbol] = []
-        stuck, powers = [], []
-        for number, group in enumerate(_friction_groups(backbone.stops)):
-            slip, stretches = self._node(f"slip{number}", 0.0), []
-            for stop in group:
-                z = self._stop(f"z{len(fields) + 1}", stop, drives[stop.warped], slip)
-                weight = self._over_temperature(stop.weights)
-                stretches.append(z)
-                fields.append(weight * z)
-                stuck.append(weight * pulled[stop.warped])
-                if stop.slack:
-                    self.sheet.current("H", "0", weight * within(z, stop.slack))
-            if group[0].warped:
-                powers.append(self._warped_friction(number, group, slip, warp, stretches[0] / group[0].reach))
-            else:
-                powers.append(abs(slip))
-        field = self._node("stops", total(fields))
-        return field, total(stuck) - field, total(powers)
-
-    def _stop(self, name: str, stop: Stop, drive: Symbol, slip: Symbol) -> Symbol:
-        """Its currents are scaled by its coercivity. The one by which it slips adds to the node `slip`."""
-        sheet, first = self.sheet, float(self._filling.start["memory_stops"].ravel() @ stop.shares)
-        z = first + sheet.voltage(name)
-        size = self._over_temperature(stop.weights.clip(1e-6 * stop.weights.max()) * (stop.reach - stop.slack))
-        hold = sheet.define(f"hold_{name}", size / CLAMP_TIME) * abs(z).exceeds(stop.reach)
-        sheet.current(name, sheet.node_name(slip), hold * (z - stop.reach * z.sign()))
-        sheet.current("0", name, size * drive)
-        self._leak_at_rest(name, 1 / size)
-        self.states[name] = sheet.define(f"C{name}", size * self.spec.period)
-        return z
-
-    def _warped_friction(self, number: int, stops: list[Stop], slip: Symbol, warp: Symbol, side: Symbol) -> Symbol:
-        """Such a stop dissipates its weight, times its slip, times the distance from B to where it would be slack.
-
-        These count as one of their mean stretch. `side` is ±1 while any of them slips.
-        """
-        stretches = np.array([stop.reach - stop.slack for stop in stops])
-        stretch = float(np.average(stretches, weights=stretches * [stop.weights.sum() for stop in stops]))
-        slack = self._node(f"slack_warp{number}", warp - stretch * side)
-        slack_B = slack.sign() * (self._backbone.dead_zone + (abs(slack) + 1e-6).sqrt())
-        return self._node(f"friction{number}", slip * (self._level - slack_B)) / stretch
 
     def _linear_part(self) -> tuple[Symbol, Symbol]:
         """The field and the dissipation of the lags and the constant viscosity.
 
         A lag of negative weight is a positive one of dB/dt − m, less that much of the viscosity.
         """
-        backbone = self._backbone
+        sheet, backbone = self.sheet, self._backbone
         plain = backbone.viscosity + sum(lag.weights.clip(max=0) for lag in backbone.lags)
-        field = self._over_temperature(backbone.viscosity) * self._free_rate
-        squares = {"rate": (self._rate, plain.clip(0))}
+        field = sheet.over_temperature(backbone.viscosity) * self._free_rate
+        power = sheet.over_temperature(plain.clip(0)) * (self._rate * self._rate)
         for k, lag in enumerate(backbone.lags, 1):
             m = self._lagged_rate(lag.time)
-            field += self._over_temperature(lag.weights) * m
-            squares |= {f"lag{k}": (m, lag.weights.clip(0)), f"lead{k}": (self._rate - m, (-lag.weights).clip(0))}
-        powers = []
-        for name, (signal, weights) in squares.items():
-            if weights.any():
-                node = self._node(f"lossy_{name}", signal)
-                powers.append(self._over_temperature(weights) * (node * node))
-        return field, total(powers)
+            field += sheet.over_temperature(lag.weights) * m
+            power += sheet.over_temperature(lag.weights.clip(0)) * (m * m)
+            if lag.weights.min() < 0:
+                lead = sheet.coarse_node(f"lead{k}", sheet.voltage(sheet.node_name(self._rate), sheet.node_name(m)))
+                power += sheet.over_temperature((-lag.weights).clip(0) / COARSE**2) * (lead * lead)
+        return field, power
 
-    def _viscous_part(self) -> tuple[Symbol, Symbol]:
-        """The field and its dissipation."""
-        viscous, viscosities, states = self._fit.viscous, self._fit.viscous.viscosities, self._memories()
-        self._node("heading", within(states["quick"], MOST_HEADING))
-        x = light.features(self._B, states, self._backbone.speed_lengths, self._node, self._either)
-        angles = self._layer("first", x, np.array([each.first for each in viscosities]))
-        u = [self._node(f"sine{k}", angle.sin()) for k, angle in enumerate(angles)]
-        v = [angle.sin() for angle in self._layer("second", u, np.array([each.second for each in viscosities]))]
-        weights = map(self._over_temperature, np.transpose([each.last for each in viscosities]))
-        exponent = self._node("exponent", total(map(mul, weights, [*x, 1.0, *u, *v])) - SHUT_OFF * self._resting)
-        viscosity = self._node("viscosity", exponent.at_most(viscous.highest).safe_exp())
-        field, gain = self._node("viscous", states["quick"] * viscosity), self._over_temperature(viscous.gains)
+    def _viscous_part(self, states: dict[str, Symbol]) -> tuple[Symbol, Symbol]:
+        """The field and its dissipation. x, u and v are those of `Viscosity`."""
+        sheet, viscous = self.sheet, self._fit.viscous
+        first, second, last = (
+            np.array([getattr(each, layer) for each in viscous.viscosities]) for layer in ("first", "second", "last")
+        )
+        sheet.node("heading", HEADING_VOLTS * states["quick"])
+        x = light.features(self._B, states, self._backbone.speed_lengths, sheet.node, self._either)
+        u = [sheet.coarse_node(f"sine{k}", sine) for k, sine in enumerate(self._sines("first", x, first))]
+        v = self._sines("second", u, np.concatenate([second[..., :-1] / COARSE, second[..., -1:]], axis=-1))
+
+        of_x, constant, of_u, of_v = np.split(last, np.cumsum([len(x), 1, len(u)]), axis=1)
+        (exponent,) = sheet.weighted_sums("exponent", x, np.c_[of_x, constant][:, None])
+        sheet.add_to(exponent, sheet.weighted_sum(u, of_u / COARSE))
+        sheet.add_to(exponent, total(map(mul, map(sheet.over_temperature, of_v.T), v)) - SHUT_OFF * sheet.resting)
+        viscosity = sheet.node("viscosity", exponent.at_most(viscous.highest).safe_exp())
+        field, gain = sheet.node("viscous", states["quick"] * viscosity), sheet.over_temperature(viscous.gains)
         return gain * field, gain * (states["quick"] * field)
 
+    def _sines(self, name: str, inputs: list[Symbol], weights: np.ndarray) -> list[Symbol]:
+        angles = self.sheet.weighted_sums(name, inputs, weights + WHOLE_TURNS * np.eye(weights.shape[-1])[-1])
+        return [angle.sin() for angle in angles]
+
     def _either(self, name: str, if_rising: Symbol, if_falling: Symbol) -> Symbol:
-        sheet, node = self.sheet, f"f_{name}"
+        sheet, node, margin = self.sheet, f"f_{name}", HEADING_VOLTS * LEAST_HEADING
         for choice, control in ((if_rising, ("f_heading", "0")), (if_falling, ("0", "f_heading"))):
-            sheet.switch((sheet.node_name(choice), node), control, SELECTOR_OHMS, above=0.0, margin=LEAST_HEADING)
+            sheet.switch((sheet.node_name(choice), node), control, SELECTOR_OHMS, above=0.0, margin=margin)
         return sheet.voltage(node)
 
     def _memories(self) -> dict[str, Symbol]:
         """The states that the features read."""
         sheet, rate, quick = self.sheet, self._rate, self._lagged_rate(QUICK)
-        states, rising = {"quick": quick}, self._node("rise", rate.ramp())
+        states, rising = {"quick": quick}, sheet.coarse_node("rise", rate.ramp()) / COARSE
         moving = {1.0: rising, -1.0: rising - rate}
         for side, way in WAYS.items():
             run, swing = f"run_{side}", f"swing_{side}"
-            holding = (-sheet.voltage(run)).ramp() / CLAMP_TIME
-            states[run] = self._state(run, moving[way] - WIPE * moving[-way] + holding)
-            holding = sheet.voltage(run, swing).ramp() / CLAMP_TIME
-            states[swing] = self._state(swing, holding - WIPE * moving[way])
+            states[run] = sheet.state(run, moving[way] - WIPE * moving[-way])
+            states[swing] = sheet.state(swing, -WIPE * moving[way], capacitance=SWING_CAPACITANCE)
+            sheet.keep_above(run, "0", CAPACITANCE)
+            sheet.keep_above(swing, run, SWING_CAPACITANCE)
         if self._backbone.speed_lengths:
             # The features turn with `quick`. Speeds that grew before it turned would be read as those of the other way.
-            up = self._node("square_up", quick.ramp() * quick)
-            squares = {"up": up, "down": self._node("square_down", quick * quick - up)}
+            up = sheet.coarse_node("square_up", quick.ramp() * quick) / COARSE
+            squares = {"up": up, "down": sheet.coarse_node("square_down", quick * quick - up) / COARSE}
             for k, length in enumerate(self._backbone.speed_lengths):
                 for side, square in squares.items():
                     name = f"speed{k}_{side}"
-                    speed = sheet.voltage(name)
-                    states[name] = self._state(name, square / length + (-1 / length) * (speed * abs(speed)), SPEED_LEAK)
+                    # With ℓ as its capacitance, the current that drains it is just v².
+                    states[name] = speed = sheet.state(name, square / length, SPEED_LEAK, capacitance=length)
+                    sheet.subtract_from(speed, speed * abs(speed))
         return states
 
-    def _layer(self, name: str, inputs: list[Symbol], weights: np.ndarray) -> list[Symbol]:
-        """Nodes that hold weights·[inputs, 1]. `weights` is (temperatures, nodes, inputs and 1).
-
-        A controlled source costs ngspice three times as much if it touches the ground. So each one here reads the
-        difference of two neighbouring inputs, and moves current between two neighbouring nodes.
-        """
-        sheet, nodes = self.sheet, [f"f_{name}{k}" for k in range(weights.shape[1])]
-        differences = [sheet.voltage(*pair) for pair in pairwise([*map(sheet.node_name, inputs), "0"])]
-        flows = weights[..., :-1].astype(float).cumsum(1).cumsum(2)
-        for k, (node, neighbour) in enumerate(pairwise([*nodes, "0"])):
-            sheet.current(neighbour, node, total(map(mul, map(self._over_temperature, flows[:, k].T), differences)))
-        return [sheet.signal(node, self._over_temperature(weights[:, k, -1])) for k, node in enumerate(nodes)]
-
-    def _for_small_signals(self, slipped: Symbol) -> Symbol:
+    def _for_small_signals(self, slipped: Symbol, size: Symbol) -> Symbol:
         """What `.ac` adds. A stop at its limit would not follow a small signal, so what they slip is put back."""
-        corrections, slipped = self._fit.corrections, self._node("slipped", slipped)
-        field = self._resting * (slipped - self._lag("steady", slipped, LONG_LAG))
+        sheet, corrections, slipped = self.sheet, self._fit.corrections, self.sheet.node("slipped", slipped)
+        field = sheet.resting * (slipped - sheet.lag("steady", slipped, LONG_LAG))
         if not corrections:
             return field
-        rates = {0.0: self._node("ac_rate", self._resting * self._rate)}
+        rates = {0.0: sheet.node("ac_rate", sheet.resting * self._rate)}
         for k, time in enumerate(sorted({each.time for each in corrections} - {0.0})):
             name = f"ac_lag{k}"
             # A negative time holds only at an operating point, since in a transient it would be unstable.
-            turned = 2 * (self._resting * self.sheet.voltage(name)) - rates[0.0] if time < 0 else rates[0.0]
-            rates[time] = self._lag(name, turned, abs(time))
+            turned = 2 * (sheet.resting * sheet.voltage(name)) - rates[0.0] if time < 0 else rates[0.0]
+            rates[time] = sheet.lag(name, turned, abs(time))
         # Horner's rule in |B|.
         polynomial: Any = 0.0
         for power in range(max(each.power for each in corrections), -1, -1):
-            own = [
-                self._over_temperature(each.weights) * rates[each.time] for each in corrections if each.power == power
-            ]
-            polynomial += total(own)
+            own = [each for each in corrections if each.power == power]
+            polynomial += total(sheet.over_temperature(each.weights) * rates[each.time] for each in own)
             if power:
-                polynomial = self._size * self._node(f"ac_sum{power}", polynomial)
+                polynomial = size * sheet.node(f"ac_sum{power}", polynomial)
         return field + polynomial
 
 
-def _friction_groups(stops: tuple[Stop, ...]) -> list[list[Stop]]:
-    """Those whose dissipation is worked out together: all plain ones, and warped ones of about one reach."""
-    groups = [[stop for stop in stops if not stop.warped]]
-    for stop in sorted((stop for stop in stops if stop.warped), key=lambda stop: stop.reach):
-        if len(groups) == 1 or stop.reach > GROUP_SPAN * groups[-1][0].reach:
-            groups.append([])
-        groups[-1].append(stop)
-    return [group for group in groups if group]
-
-
-def _about(errors: LightErrors) -> tuple[str, ...]:
+def _header_lines(errors: LightErrors) -> tuple[str, ...]:
     return (
         "This is the light form. Against the full model, over sines, triangles and bias inside the data,",
         f"95% of its losses are within {errors.loss:.1%} and of its peaks of H within {errors.peak:.1%}.",

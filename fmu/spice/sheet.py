@@ -12,7 +12,7 @@ from hystfmu.fmu.symbolic.symbols import Language, Symbol
 from hystfmu.fmu.symbolic.terms import Scalar, Term, needed
 
 MOST_VOLTS = 1e4
-OWN_FORMS = {"Square": "({0}*{0})", "Less": "({0} < {1})", "LessOrEqual": "({0} <= {1})"}
+OWN_FORMS = {"Square": "({0}*{0})", "Sqrt": "sqrt({0})", "Less": "({0} < {1})", "LessOrEqual": "({0} <= {1})"}
 
 
 class Sheet:
@@ -23,6 +23,7 @@ class Sheet:
         self.flux_capacitance = 1.0
         self._controls: dict[Scalar, str] = {}
         self._rates: dict[Scalar, tuple[Symbol, Symbol]] = {}
+        self._defined: dict[Term, Symbol] = {}
 
     def parameter(self, name: str) -> Symbol:
         return self.language.symbol(f"{{{name}}}")
@@ -45,7 +46,7 @@ class Sheet:
             text, name = self.language.text(weight), f"{len(self.lines)} {source} {sink}"
             constant = text.strip("()") if isinstance(weight, float) else _braced(text)
             if "V(" in text or "time" in text:
-                self.lines.append(f"B{name} I=({text})")
+                self.lines.append(f"B{name} I=({self.language.text(self._with_constants_named(weight))})")
             elif weight == 0:
                 continue
             elif control is None:
@@ -55,6 +56,16 @@ class Sheet:
             else:
                 self.lines.append(f"G{name} {self._controls[control]} {constant}")
 
+    def _with_constants_named(self, scalar: Scalar) -> Scalar:
+        """A behavioural source would work them out anew in each iteration."""
+        if not isinstance(scalar, Term) or not scalar.args:
+            return scalar
+        if not self._is_constant(scalar):
+            return self.language.algebra.apply(scalar.op, *map(self._with_constants_named, scalar.args))
+        if scalar not in self._defined:
+            self._defined[scalar] = self.define(f"k{len(self.lines)}", Symbol(self.language, scalar))
+        return self._defined[scalar].scalar
+
     def _capacitor(self, node: str, farads: str, charge: Symbol, lag: Symbol) -> None:
         """Its other end is held where it has this charge, to which a simulator's step control is relative. It is held
         through the resistance that makes its current lag."""
@@ -63,10 +74,13 @@ class Sheet:
         siemens = (capacitance / lag.at_least(1e-25)).at_least(1.0)
         self.current(held, "0", siemens * (self.voltage(held) + volts))
         self.resistor(held, 1e15)
-        self.lines.append(f"C{node} {node} {held} {farads} IC={volts}")
+        self.capacitor(node, held, capacitance, volts)
 
-    def resistor(self, node: str, ohms: Symbol | float) -> None:
-        self.lines.append(f"R{node} {node} 0 {_number(ohms)}")
+    def capacitor(self, node: str, other: str, farads: Symbol | float, first_volts: Symbol | float) -> None:
+        self.lines.append(f"C{node} {node} {other} {_number(farads)} IC={_number(first_volts)}")
+
+    def resistor(self, node: str, ohms: Symbol | float, other: str = "0") -> None:
+        self.lines.append(f"R{node} {node} {other} {_number(ohms)}")
 
     def switch(
         self, ends: tuple[str, str], control: tuple[str, str], ohms: tuple[Any, Any], above: float, margin: float = 0.0
@@ -78,10 +92,15 @@ class Sheet:
             f".model model_{name} sw(vt={above} vh={margin} ron={_number(ohms[0])} roff={_number(ohms[1])})",
         ]
 
-    def signal(self, node: str, value: Symbol | float) -> Symbol:
-        """Give the node this voltage."""
+    def signal(self, node: str, value: Symbol | float, gain: float = 1.0) -> Symbol:
+        """Give the node this voltage, times a gain that costs a simulator nothing."""
         self.current("0", node, value)
-        self.resistor(node, 1.0)
+        self.resistor(node, gain)
+        return self.voltage(node)
+
+    def source(self, node: str, value: Symbol) -> Symbol:
+        """Give the node this voltage, whatever current is drawn from it."""
+        self.lines.append(f"B{node} {node} 0 V=({self.language.text(self._with_constants_named(value.scalar))})")
         return self.voltage(node)
 
     def shared(self, node: str, value: Symbol | float) -> Symbol:

@@ -18,8 +18,8 @@ FREQUENCIES_A_DECADE, LAGS_A_DECADE = 2.5, 2.0
 # Over the nominal B.
 BIASES = np.array([0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75])
 POWERS = 4
-# Each correction costs a simulator time, also in a transient. No more are added once the worst error is within the aim.
-AIM, MOST_CORRECTIONS = 0.025, 16
+# Each correction costs a simulator time, also in a transient. None is added once the worst error is within the target.
+TARGET_ERROR, MOST_CORRECTIONS = 0.025, 16
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ def fit_corrections(full: FullModel, backbone: Backbone, measured: list[int]) ->
     spec, T = full.spec, backbone.temperatures
     band = min(BAND[0] * spec.period, RELATIVE_BAND[0]), max(BAND[1] * spec.period, RELATIVE_BAND[1])
     f, unit = _spaced(*band, FREQUENCIES_A_DECADE), spec.drive.nominal
-    goals = unit * full.stiffness(np.tile(unit * BIASES, len(T)), f / spec.period, T.repeat(len(BIASES)))
-    goals, s = goals.reshape(len(T), -1), 2j * np.pi * f
-    missing = 1 - np.array([_stiffness(backbone, k, s).ravel() for k in range(len(T))]) / goals
+    targets = unit * full.stiffness(np.tile(unit * BIASES, len(T)), f / spec.period, T.repeat(len(BIASES)))
+    targets, s = targets.reshape(len(T), -1), 2j * np.pi * f
+    missing = 1 - np.array([_stiffness(backbone, k, s).ravel() for k in range(len(T))]) / targets
 
     times = (1 / (2 * np.pi * _spaced(band[0] / 3, band[1] * 3, LAGS_A_DECADE))).tolist()
     filters = [(0.0,), *((time,) for time in times), *((time, -time) for time in times)]
@@ -46,13 +46,13 @@ def fit_corrections(full: FullModel, backbone: Backbone, measured: list[int]) ->
     terms = np.array([np.outer(BIASES**power, sum(s / (1 + s * t) for t in lags)).ravel() for power, lags in choices])
 
     def squares_left(rows: list[int]) -> float:
-        return sum(np.square(np.abs(_least_squares(terms[rows] / goals[k], missing[k])[1])).sum() for k in measured)
+        return sum(np.square(np.abs(_least_squares(terms[rows] / targets[k], missing[k])[1])).sum() for k in measured)
 
     chosen: list[int] = []
     weights, worst = np.zeros((len(T), 0)), np.abs(missing[measured]).max()
-    while worst > AIM and len(chosen) < MOST_CORRECTIONS:
+    while worst > TARGET_ERROR and len(chosen) < MOST_CORRECTIONS:
         chosen.append(min(set(range(len(terms))) - set(chosen), key=lambda row: squares_left([*chosen, row])))
-        fits = [_least_worst(terms[chosen] / goal, each) for goal, each in zip(goals, missing, strict=True)]
+        fits = [_least_worst(terms[chosen] / target, each) for target, each in zip(targets, missing, strict=True)]
         weights, left = map(np.array, zip(*fits, strict=True))
         worst = np.abs(left[measured]).max()
     found = zip((choices[row] for row in chosen), weights.T, strict=True)
@@ -73,20 +73,20 @@ def _stiffness(backbone: Backbone, k: int, s: np.ndarray) -> np.ndarray:
     return stiffness + sum(lag.weights[k] * s / (1 + s * lag.time) for lag in backbone.lags)
 
 
-def _least_squares(rows: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _least_squares(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The real weights of the complex rows, and the errors that they leave."""
     scale = np.abs(rows).max(1)
     columns = rows.T / scale
-    weights = np.linalg.lstsq(np.r_[columns.real, columns.imag], np.r_[goal.real, goal.imag], rcond=1e-5)[0] / scale
-    return weights, weights @ rows - goal
+    weights = np.linalg.lstsq(np.r_[columns.real, columns.imag], np.r_[target.real, target.imag], rcond=1e-5)[0] / scale
+    return weights, weights @ rows - target
 
 
-def _least_worst(rows: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _least_worst(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same for about the smallest worst error, by Lawson's reweighting."""
-    emphasis = np.ones(len(goal))
+    emphasis = np.ones(len(target))
     for _ in range(8):
-        weights = _least_squares(rows * emphasis, goal * emphasis)[0]
-        errors = weights @ rows - goal
+        weights = _least_squares(rows * emphasis, target * emphasis)[0]
+        errors = weights @ rows - target
         emphasis *= np.sqrt(np.abs(errors) + 0.005)
         emphasis /= emphasis.max()
     return weights, errors

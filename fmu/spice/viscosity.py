@@ -113,12 +113,12 @@ class ViscosityProblem:
 
     def gain(self, viscosity: Viscosity) -> float:
         """The factor that fits this viscosity best."""
-        ours, goal = self._rows(self._field(viscosity)), self._rows(self.field)
-        return max(float(ours @ goal / (ours @ ours)), 0.0)
+        ours, target = self._rows(self._field(viscosity)), self._rows(self.field)
+        return max(float(ours @ target / (ours @ ours)), 0.0)
 
-    def solved(self, start: Viscosity, iterations: int, stay: float = 0.0) -> Viscosity:
-        """The viscosity of the least squares. `stay` holds the sines near those of the start."""
-        ridge, centre = np.full(len(start.weights), RIDGE + stay), start.weights * stay / (RIDGE + stay)
+    def solved(self, start: Viscosity, iterations: int, anchoring: float = 0.0) -> Viscosity:
+        """The viscosity of the least squares. `anchoring` holds the sines near those of the start."""
+        ridge, centre = np.full(len(start.weights), RIDGE + anchoring), start.weights * anchoring / (RIDGE + anchoring)
         ridge[-len(start.last) :][: len(self.x)] = 0  # the power law is free
 
         def cost(weights: np.ndarray) -> float:

@@ -94,8 +94,10 @@ def inside_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
 
 
 def beyond_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
-    """Trapezoids; slow, small, fast and saturating cycles; resets; a quarter of those after another past; and the
-    first few cycles from rest."""
+    """Trapezoids; slow, small, fast and saturating cycles; resets; and the first few cycles from rest.
+
+    Some of the cycles and resets come after smaller or larger ones.
+    """
     peak, random = spec.drive.nominal, np.random.default_rng(seed)
     driven = _spread(spec, count, random, (0.7 * peak, 3 * peak), (0.3, 5.0), pauses=0.0, highest=3.0)
     cycles = (
@@ -104,27 +106,39 @@ def beyond_the_data(spec: CellSpec, count: int, seed: int) -> Waveforms:
         + _spread(spec, count // 2, random, (0.3 * peak, 1.8 * peak), (0.2, 6.0), pauses=0.3, highest=2.0)
         + _saturating(driven, peak, random)
         + _spread(spec, count // 4, random, (0.2 * peak, 1.4 * peak), (4.0, 30.0), pauses=0.5, highest=1.5)
-        + resets(spec, 2 * count, random)
     )
-    past = random.choice([0, 0.5, 1.5, *[1] * 9], (len(cycles), 1))
+    edges = resets(spec, 4 * count, random)
+    cycles = _after(cycles, random.choice([0, 0.5, 1.5, *[1] * 9], len(cycles)))
+    edges = _after(edges, random.uniform(0.2, 2, len(edges)).clip(max=1))
     small = _spread(spec, 3 * count, random, (0.01 * peak, peak), (0.3, 6.0), pauses=0.0)
     large = _spread(spec, 3 * count, random, (0.5 * peak, 3 * peak), (0.5, 5.0), pauses=0.2, highest=3.0)
     young = replace(small, B=small.B - small.B[:, -1:]) + _saturating(large, peak, random)
     # How many periods each has had. The first of them is cut short, as when a source starts at any phase.
     ages = random.choice([0, 0, 0.03, 0.2, 0.6, 1, 1.5, 2, 3], (len(young), 1))
     youth = (ages - np.arange(PAST_PERIODS)[::-1]).clip(0, 1)
-    return replace(cycles, past=past * cycles.past) + replace(young, past=youth)
+    return cycles + edges + replace(young, past=youth)
+
+
+def _after(waveforms: Waveforms, swings: np.ndarray) -> Waveforms:
+    """Each after periods that swung so many times as far."""
+    return replace(waveforms, past=swings[:, None] * waveforms.past)
 
 
 def resets(spec: CellSpec, count: int, random: np.random.Generator) -> Waveforms:
-    """A slow rise and a fall far faster than any data, as in a current transformer."""
-    size, offset, speed, fall, pause = qmc.Halton(5, seed=random).random(count).T
-    peak = spec.drive.nominal
-    amplitude, f = 0.15 * peak * 15**size, 0.5 * 8**speed / spec.period
-    shapes = Waveforms.of(amplitude, peak * (1.6 * offset - 0.8), f, 1 - 0.015 * 15**fall, 0.6 * pause)
-    # Half of the falls gather speed, under a current that rises.
-    fall_steps = slice(EDGE_STEPS, 2 * EDGE_STEPS)
-    shapes.dt[::2, fall_steps] = shapes.dt[::2, fall_steps].mean(1, keepdims=True)
+    """A slow edge and one far faster than any data, as in a current transformer.
+
+    In half of them the fast edge follows the slow one at once. In the others it follows the pause, like that of a
+    core which has been held in saturation, and has forgotten how fast it got there.
+    """
+    size, offset, speed, steepness, pause = qmc.Halton(5, seed=random).random(count).T
+    peak, fast_share, after_pause = spec.drive.nominal, 0.015 * 15**steepness, random.random(count) < 0.5
+    amplitude = peak * np.where(after_pause, 0.4 * 6**size, 0.15 * 15**size)
+    duty, f = np.where(after_pause, fast_share, 1 - fast_share), 0.5 * 8**speed / spec.period
+    shapes = Waveforms.of(amplitude, peak * (1.6 * offset - 0.8), f, duty, 0.7 * pause)
+    # Under a current that rises, the fast edge gathers speed.
+    for row in np.flatnonzero(random.random(count) < 0.6):
+        fast_edge = shapes.dt[row, :EDGE_STEPS] if after_pause[row] else shapes.dt[row, EDGE_STEPS : 2 * EDGE_STEPS]
+        fast_edge[:] = fast_edge.mean()
     return _saturating(shapes, peak, random)
 
 
@@ -155,7 +169,7 @@ def _spread(
 
 
 class FullModel:
-    """The full model. Each row of B has a temperature of its own, or all have one."""
+    """The runtime, which the light form is fitted to. Each row of B has a temperature of its own, or all have one."""
 
     def __init__(self, model: ModelFile, settings: Mapping[str, Any]) -> None:
         self._model, self.spec, self._settings = model, light_spec(model.spec), settings
