@@ -27,6 +27,7 @@ class NetworkEquations:
         circuit.known_reluctances = dict(zip(linear, _vector("reluctance[{}]", linear), strict=True))
 
     def turns_areas(self) -> list[Any]:
+        """For each winding, its turns times its limb's area."""
         return self._times_turns(self.area)
 
     def lines(self) -> list[str]:

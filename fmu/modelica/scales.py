@@ -6,7 +6,7 @@ from hystfmu.fmu.symbolic.component import slowly_through
 
 # Swings shorter than this share of the nominal B are forgotten.
 SHORTEST_SWING = 1e-5
-# The rate and its lags only shade the loss, so a solver may hold them this much more loosely than B.
+# The rate and its lags change the loss only a little, so a solver may hold them this much more loosely than B.
 FADING_SLACK = 500.0
 # The same for the speeds, which a network reads by their ratios, however small they are.
 SPEED_SLACK = 150.0
@@ -20,7 +20,7 @@ LEAST_VISCOUS_FIELD = 1e-3
 VISCOUS_TRACE, VISCOUS_SHARE = 1e-5, 1e-3
 # The lag through which a solver watches a limb's rate, as a share of the typical period, and its least length in s.
 WATCH_LAG, SHORTEST_WATCH_LAG = 1e-3, 1e-7
-# It holds that rate against this share of a typical one, or against all of it through the shortest lag.
+# It holds that rate to its tolerance times this share of a typical rate, or times all of it at the shortest lag.
 WATCHED_SHARE = 0.1
 # A leakage over the resistance across it, as a share of the typical period, and its least value in s.
 LEAKAGE_LAG, SHORTEST_LEAKAGE_LAG = 1e-5, 7e-10

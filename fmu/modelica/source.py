@@ -27,20 +27,21 @@ def prototype(prefix: str, function: Function) -> str:
     return f"static void {prefix}_{function.name}({', '.join(arguments)})"
 
 
-def source(prefix: str, functions: Sequence[Function]) -> str:
+def c_source(prefix: str, functions: Sequence[Function]) -> str:
     """All its names begin with `prefix`, since a tool puts the C of all packages into one file."""
-    hot, cold = ([each for each in functions if (each.name in HOT) == wanted] for wanted in (True, False))
+    hot = [each for each in functions if each.name in HOT]
+    cold = [each for each in functions if each.name not in HOT]
     parts = [
         _OPTIMISE,
         _SETTINGS,
-        _with_headers(_code(f"{prefix}_hot", prefix, hot)),
+        _with_headers(_functions_in_c(f"{prefix}_hot", prefix, hot)),
         _AS_BEFORE,
-        re.sub("#include .*", "", _code(f"{prefix}_cold", prefix, cold)),
+        re.sub("#include .*", "", _functions_in_c(f"{prefix}_cold", prefix, cold)),
     ]
     return "\n".join([f"#ifndef {prefix}_INCLUDED", f"#define {prefix}_INCLUDED", *parts, "#endif"])
 
 
-def _code(table_prefix: str, prefix: str, functions: Sequence[Function]) -> str:
+def _functions_in_c(table_prefix: str, prefix: str, functions: Sequence[Function]) -> str:
     code = emit_c({f"{prefix}_{each.name}": each.graph for each in functions})
     tables = set(re.findall(r"static const \w+ (\w+)\[", code))
     code = re.sub(r"\w+", lambda word: f"{table_prefix}_{word[0]}" if word[0] in tables else word[0], code)
@@ -54,13 +55,15 @@ def _with_headers(code: str) -> str:
 
 
 def _caller(prefix: str, function: Function) -> str:
-    lines, ends = [], {"u": 0, "out": 0}
-    for row, sizes in (("u", function.arguments), ("out", function.results)):
-        for key, size in sizes.items():
-            ours, theirs = f"{row} + {ends[row]}", key if size or row == "out" else f"&{key}"
-            to, origin = (ours, theirs) if row == "u" else (theirs, ours)
-            lines.append(f"memcpy({to}, {origin}, {size or 1} * sizeof(double));")
-            ends[row] += size or 1
-    lines.insert(len(function.arguments), f"hyst_select_{prefix}_{function.name}()(u, 0, out);")
-    body = "\n  ".join([f"double u[{ends['u']}], out[{ends['out']}];", *lines])
+    """The function that Modelica calls. It packs the graph's row `u`, and unpacks its row `out`."""
+    packing, u_width = [], 0
+    for key, size in function.arguments.items():
+        packing.append(f"memcpy(u + {u_width}, {key if size else '&' + key}, {size or 1} * sizeof(double));")
+        u_width += size or 1
+    unpacking, out_width = [], 0
+    for key, size in function.results.items():
+        unpacking.append(f"memcpy({key}, out + {out_width}, {size or 1} * sizeof(double));")
+        out_width += size or 1
+    call = f"hyst_select_{prefix}_{function.name}()(u, 0, out);"
+    body = "\n  ".join([f"double u[{u_width}], out[{out_width}];", *packing, call, *unpacking])
     return f"{prototype(prefix, function)} {{\n  {body}\n}}"

@@ -13,7 +13,7 @@ from hystfmu.files import StrPath, check_writable
 from hystfmu.fmu.modelica.functions import MaterialLaw
 from hystfmu.fmu.modelica.network import LANGUAGE, NetworkEquations
 from hystfmu.fmu.modelica.scales import leakage_scales, material_scales
-from hystfmu.fmu.modelica.source import prototype, source
+from hystfmu.fmu.modelica.source import c_source, prototype
 from hystfmu.fmu.symbolic.component import TRANSFORMER_LEAKAGE, SymbolicComponent, read_component
 from hystfmu.fmu.symbolic.templates import component_name, render, write_text
 
@@ -38,30 +38,35 @@ def write_modelica(model: Source, path: StrPath, **parameters: Any) -> Path:
         raise InputError(f"{name!r} is a reserved word in Modelica, so it cannot name a package: rename the file")
     component = read_component(model, parameters)
     distinct = {filling.material: filling for filling in component.fillings.values()}
-    materials = {f"Material{k if k > 1 else ''}": MaterialLaw(each) for k, each in enumerate(distinct.values(), 1)}
-    given = {*parameters, *(("area", "length") if "shape" in parameters else ())} if component.wound else set()
-    components = _wound(component, given) if component.wound else _network(component, materials)
-    texts = {key: _material(key, material, component, given) for key, material in materials.items()}
+    laws = {f"Material{k if k > 1 else ''}": MaterialLaw(each) for k, each in enumerate(distinct.values(), 1)}
+    given = _given_names(parameters) if component.wound else set()
+    components = _wound(component, given) if component.wound else _network(component, laws)
+    texts = {key: _material(key, law, component, given) for key, law in laws.items()}
     leakage = leakage_scales(component.network)
     text = render("modelica/package.mo.jinja", name=name, components=components, materials=texts, leakage=leakage)
     return write_text(target, text)
 
 
-def _material(name: str, material: MaterialLaw, component: SymbolicComponent, given: set[str]) -> str:
-    functions = material.functions()
+def _given_names(parameters: dict[str, Any]) -> set[str]:
+    """Of the parameters that get a default. A shape gives the area and the length."""
+    return {*parameters, "area", "length"} if "shape" in parameters else set(parameters)
+
+
+def _material(name: str, law: MaterialLaw, component: SymbolicComponent, given: set[str]) -> str:
+    functions = law.functions()
     prefix = "hyst_" + hashlib.sha256(b"".join(each.graph.SerializeToString() for each in functions)).hexdigest()[:10]
     includes = {each.name: prototype(prefix, each) + ";" for each in functions}
     # No simulation does without this function, so it carries the code of all.
-    includes["commit"] = source(prefix, functions).replace("\\", "\\\\").replace('"', '\\"')
+    includes["commit"] = c_source(prefix, functions).replace("\\", "\\\\").replace('"', '\\"')
 
     symbol = LANGUAGE.symbol
     values = component.ring_values | {"B_start": component.network.limbs[0].B_start if component.wound else 0.0}
-    ring = component.ring(material.filling.model, symbol)
+    ring = component.ring(law.filling.model, symbol)
     drops = [ring.drop(0, None, symbol("H")), symbol("reluctance") * (symbol("area") * symbol("B"))]
     return render(
         "modelica/material.mo.jinja",
         material_name=name,
-        material=material,
+        law=law,
         functions=functions,
         prefix=prefix,
         includes={key: text.encode("ascii", "replace").decode() for key, text in includes.items()},
@@ -69,7 +74,7 @@ def _material(name: str, material: MaterialLaw, component: SymbolicComponent, gi
         ports=PORTS,
         values=values,
         given=given,
-        scales=material_scales(material),
+        scales=material_scales(law),
         **component.network.settings,
     )
 
@@ -78,6 +83,7 @@ def _wound(component: SymbolicComponent, given: set[str]) -> str:
     symbol = LANGUAGE.symbol
 
     def winding(index: str, leaky: bool) -> dict[str, Any]:
+        """The equations of the winding with this subscript."""
         turns, resistance, i = (symbol(key + index) for key in ("turns", "resistance", "i"))
         psi, psi_rate = (turns * (symbol("area") * symbol(each)) for each in ("B", "der(B)"))
         if leaky:
@@ -104,10 +110,10 @@ def _for_each_winding(values: Sequence[float]) -> str:
     return f"fill({values[0]}, windings)" if len(set(values)) == 1 else "{" + ", ".join(map(str, values)) + "}"
 
 
-def _network(component: SymbolicComponent, materials: dict[str, MaterialLaw]) -> str:
-    network, names = component.network, {law.filling.material: name for name, law in materials.items()}
+def _network(component: SymbolicComponent, laws: dict[str, MaterialLaw]) -> str:
+    network, names = component.network, {law.filling.material: name for name, law in laws.items()}
     limbs = {
-        k: {"material": names[each.material], "origin": materials[names[each.material]].anchor_at(each.start)}
+        k: {"material": names[each.material], "origin": laws[names[each.material]].anchor_at(each.start)}
         for k, each in component.fillings.items()
     }
     return render(
