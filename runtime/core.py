@@ -197,7 +197,7 @@ class Core:
             raise InputError(f"state takes a State, such as core.state gives, not a {type(state).__name__}")
         if state.drive != self.drive:
             raise InputError(f"this state is of the drive {state.drive}, not {self.drive}: use adopt to carry it over")
-        if is_of_earlier_release(state, self.layout.digest):
+        if is_of_earlier_release(state, self):
             state = migrated(state, self)
         with self._engine.lock:
             self._engine.write(state.records(self.layout, self._engine.cores, saved_slots(self.layout)))
@@ -206,7 +206,7 @@ class Core:
         """Take over the material's memory from a core of the same model under any drive. The losses start at zero."""
         if not any(name.startswith(("cell_x", "psi")) for name in state.values):
             raise ModelError("a period predictor has no memory to carry over")
-        if is_of_earlier_release(state, self.layout.digest):
+        if is_of_earlier_release(state, self):
             state = migrated(state, self)
         memory = [slot for slot in self.layout.s if slot.name.startswith(("cell_", "memory_"))]
         if isinstance(self.source, Network):  # its memory alone does not tell how the windings share the current

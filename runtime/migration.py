@@ -6,11 +6,14 @@ where the new model can hold it there. The loss totals stay.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hystfmu.circuit.network import Network
 from hystfmu.modelfile import read_model
+from hystfmu.program.layout import limb_suffix, point_names, setting_name
 from hystfmu.state import State
 
 if TYPE_CHECKING:
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 TOTALS = ("w_loss", "w_in", "p_loss_avg")
 HALVINGS = 40
 
-# How the digest of each released model begins. Add a release's models here before they are retrained.
+# How the digest of each released model begins.
 RELEASED = {
     "dbfb2cb85e243d0b": "dynamic:3C90",
     "eb8e0b8b659a1ce7": "dynamic:3C92",
@@ -67,16 +70,65 @@ RELEASED = {
     "b51ef5bbf8811642": "loss:N87",
     "2c6005796994af0b": "loss:T37",
 }
+# The whole digests of later ones, which a network's digest takes in. Add models here before they are retrained.
+RELEASED_WITH_NETWORKS = {
+    "64dfdd33ce9b4401359f0ce9930cf155fd867afdeab8266384aefa774bccd568": "energy:M130-27S",
+    "4bb62d3539d0d63d7ff3606044a1f713638fccbef54d389501f0ca6685195947": "energy:M270-50A",
+    "0ada561b47667d576ae0411e605f08097a3b91fbb90bd9fa124155ffe94d6e13": "energy:M330-50A",
+    "81f70ded889c338d60ca84d47c83519400bddcfe813a058dc69165cabba71c50": "energy:M400-50A",
+    "b08207787ff782b763e6eba43f685a26d916d18f33de49a180dca13e34eadae4": "energy:M400-50AP",
+    "9a69e2d8f7408a6391b049fa961f3baac39c694f5e821a5f9d949ea2dafd92ad": "energy:M800-65A",
+    "379b590fc8dcf8bb61a09bbe0d5ad56aa008ebaa03c24fba854a7e893d58f5e5": "energy:NO20",
+    "af8ca566f5d573a95240a04deb278bbebb3dc6cd525c38edf87154c2cb1d397a": "hystrnn:M130-27S",
+    "be0c5774d7d8382513bc8046287d8b1195fcc959f14f3def7cbe2a7f207f931b": "hystrnn:M270-50A",
+    "76ccf5bc9e45d9aa926848a8a8f604a3524a6bed4b2febc982ae66d7b67ab28b": "hystrnn:M330-50A",
+    "cf5a111e2da937e75a8eb117db2d3f71f08610c77615e6e035c2677bb3f96050": "hystrnn:M400-50A",
+    "d2b0c452ac91a506f36289c7a0ae6c743ec29fcf8d1370c21b3336160fb18b4e": "hystrnn:M400-50AP",
+    "37f6a4a3ba20dc3811367f9ecc245a33cea90ce339299d1591f6a8964861730d": "hystrnn:M800-65A",
+    "8fb21d703a0d4529e1e1ba06f71119c49bde53dae48a9006a2e8519f63287678": "hystrnn:NO20",
+}
+RELEASED |= {digest[:16]: name for digest, name in RELEASED_WITH_NETWORKS.items()}
 
 
-def is_of_earlier_release(state: State, digest: str) -> bool:
-    """Whether the state is of an earlier release of the shipped model that now has this digest."""
-    name = RELEASED.get(state.digest[:16]) if state.digest != digest else None
-    return name is not None and read_model(name).digest == digest
+def is_of_earlier_release(state: State, core: "Core") -> bool:
+    """Whether the state is of an earlier release of the shipped models that the core now has."""
+    if state.digest == core.layout.digest:
+        return False
+    if isinstance(core.source, Network):
+        return bool(_retrained_limbs(state, core.source))
+    name = RELEASED.get(state.digest[:16])
+    return name is not None and read_model(name).digest == core.layout.digest
+
+
+def _retrained_limbs(state: State, network: Network) -> list[int]:
+    """Those that had an earlier model when the state was saved. There are none if it is of another network."""
+    present = {k: model.digest for k, model in network.materials.items()}
+    releases = {digest: [digest] for digest in present.values()}
+    for earlier, name in RELEASED_WITH_NETWORKS.items():
+        releases.get(read_model(name).digest, []).append(earlier)
+    for choice in product(*releases.values()):
+        then = dict(zip(releases, choice, strict=True))
+        if network.digest_with({k: then[digest] for k, digest in present.items()}) == state.digest:
+            return [k for k, digest in present.items() if then[digest] != digest]
+    return []
+
+
+def _migrated_network(state: State, core: "Core", network: Network) -> State:
+    """The fluxes and the currents stay, and each retrained limb gets a new memory."""
+    values, shape = dict(state.values), (core.batch or 1, len(network.limbs))
+    B, H = (np.broadcast_to(state.checked(name, *shape), shape) for name in ("B", "H"))
+    plain: dict[str, Any] = {"drive": "B", "engine": None, "device": "cpu", "dimensions": 1, "threads": None}
+    for k in _retrained_limbs(state, network):
+        material = type(core)(network.materials[k], batch=shape[0], parameters={}, warn=False, **plain)
+        rebuilt = _rebuilt_scalar(material, B[:, k : k + 1], H[:, k : k + 1]).values
+        values |= {setting_name(name, limb_suffix(k)): rebuilt[name] for name in point_names(material.model.spec)}
+    return State(core.layout.digest, state.drive, values)
 
 
 def migrated(state: State, core: "Core") -> State:
     """The state for `core`, under the drive of `core`, which stays as it is."""
+    if isinstance(core.source, Network):
+        return _migrated_network(state, core, core.source)
     fresh = core.twin(warn=False)
     if core.model.spec.is_predictor:  # its memory is samples of B, and a cell that follows them
         fresh.reset(state.checked("B_applied", core.batch or 1, 1)[:, 0].squeeze())

@@ -1,5 +1,6 @@
 """A saved state of a shipped model loads after that model has been retrained."""
 
+import tomllib
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ from conftest import ROOT
 
 import hystfmu
 from hystfmu import InputError, State
-from hystfmu.migration import RELEASED, TOTALS
+from hystfmu.migration import RELEASED, RELEASED_WITH_NETWORKS, TOTALS
+from hystfmu.modelfile import read_model
 
 COIL = {"turns": 10, "area": 1e-4, "length": 0.1, "gap": 1e-5, "fringing": 0}
 TRANSFORMER = COIL | {"turns": [10, 20], "leakage": [1e-5, 4e-5], "resistance": [0.1, 3.0]}
@@ -81,3 +83,18 @@ def test_a_loss_model_goes_on_within_its_period():
     new.state = replace(old.state, values=first_release)
     assert (new.B, new.p_loss_avg) == (old.B, old.p_loss_avg)
     assert new.run(B[270:], 5e-8).p_loss_avg[-1] == pytest.approx(hystfmu.core_loss("N87", B[:200], 1e5, 25), rel=1e-3)
+
+
+def test_a_network_keeps_its_fluxes_and_goes_on(monkeypatch):
+    text = (ROOT / "examples/networks/three_limbs.toml").read_text()
+    old, new = (hystfmu.load(tomllib.loads(text.replace("NO20", steel))) for steel in ("M400-50A", "NO20"))
+    old.run(60 * np.cos(np.linspace(0, 8.0, 200)[:, None] + 2 * np.pi / 3 * np.arange(3)), 1e-4)
+    with pytest.raises(InputError, match="another model"):
+        new.state = old.state
+    monkeypatch.setitem(RELEASED_WITH_NETWORKS, read_model("energy:M400-50A").digest, "energy:NO20")
+    new.state = old.state
+    for output in ("B", "i", *TOTALS):
+        np.testing.assert_array_equal(getattr(new, output), getattr(old, output))
+    new.step([0.0] * 3, 1e-7)
+    np.testing.assert_allclose(new.B, old.B, atol=1e-5)
+    np.testing.assert_allclose(new.w_loss, old.w_loss, rtol=1e-4)

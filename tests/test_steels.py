@@ -49,12 +49,33 @@ def test_both_families_give_one_answer_down_to_the_smallest_loops(steel):
     B = PEAKS[:, None] * np.cos(np.linspace(0, 4 * np.pi, 201))
     traces = [hystfmu.load(f"{family}:{steel}", "B", batch=len(B)).run(B, 1e-3) for family in ("energy", "hystrnn")]
     W, W_steered = (trace.w_loss[:, -1] - trace.w_loss[:, 100] for trace in traces)
-    np.testing.assert_allclose(W_steered, W, rtol=0.07)
+    measured = ~traces[0].out_of_range.any(axis=1)
+    np.testing.assert_allclose(W_steered[measured], W[measured], rtol=0.07)
+    np.testing.assert_allclose(W_steered, W, rtol=0.085)
     np.testing.assert_allclose(W_steered[PEAKS <= 0.01], W[PEAKS <= 0.01], rtol=1e-4)
     np.testing.assert_allclose(traces[1].H[:, -1], traces[0].H[:, -1], rtol=0.07)
     # Makers' tables have 0.5 to 2% of the loss of 1.5 T at 0.1 T. Rayleigh's law has an eighth at half the peak.
     assert 0.005 < W[PEAKS == 0.1] / W[-1] < 0.02
     assert W[PEAKS == 0.01] > W[PEAKS == 0.02] / 8
+
+
+def spike(H, B):
+    """By how much the steepest slope of a rising branch tops the steepest mean slope over 3% of its peak."""
+    move = 0.03 * B[-1]
+    widths = (np.interp(B + move, B, H) - H)[B + move < B[-1]]
+    return (np.diff(B) / np.diff(H)).max() * widths.min() / move - 1
+
+
+@pytest.mark.parametrize(("family", "bound"), [("energy", 0.025), ("hystrnn", 0.04)])
+@pytest.mark.parametrize("steel", STEELS)
+def test_no_particle_adds_a_spike_to_the_slope(family, steel, bound):
+    """Under a current that would be a spike of the voltage, which grows as the steps shrink."""
+    core = hystfmu.load(f"{family}:{steel}", "H", warn=False)
+    for peak in (50, 100, 200, 670):
+        H = np.linspace(-peak, peak, 20_001)
+        core.reset()
+        core.step(peak, 1.0)
+        assert spike(H, core.run(H, 1e-3).B) < bound
 
 
 def loop(polarisation, H_c=50.0, reach=5e4):
@@ -82,6 +103,13 @@ def test_a_fitted_hystrnn_has_the_small_loops_of_the_energy_fit(mean_field):
         losses.append(np.interp([0.002, 0.005, 0.01], B_peak, loss))
     assert losses[0][-1] > 0
     np.testing.assert_allclose(losses[1], losses[0], rtol=0.025)
+
+
+def test_a_fit_to_a_coarse_loop_has_a_smooth_slope():
+    cell, H = fitted(loop(steel_like(1.5, 0.3), reach=5e3), mean_field=False).model, np.linspace(-500, 500, 5001)
+    B = respond(cell, torch.tensor(np.append(500, H))).numpy()[1:]
+    assert spike(H, B) < 0.01
+    assert (np.diff(B) / np.diff(H)).max() == pytest.approx(1.5 / 60, rel=0.05)
 
 
 def test_a_steel_measured_short_of_saturation_goes_on_as_the_makers_curve_does(data):

@@ -120,7 +120,10 @@ class Network:
     @property
     def digest(self) -> str:
         """Identifies the materials and how the parts are joined. Drives and parameters leave it as it is."""
-        materials = {k: model.digest for k, model in self.materials.items()}
+        return self.digest_with({k: model.digest for k, model in self.materials.items()})
+
+    def digest_with(self, materials: dict[int, str]) -> str:
+        """The digest that the network would have if its limbs' models had these."""
         identity = (materials, self.loops, self.wound_limbs, len(self.limbs), [gap.moving for gap in self.gaps])
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 

@@ -15,7 +15,8 @@ that is off centre, and the vector form leaves it out.
 The method `particles` fits every χ, ω and a by Levenberg–Marquardt, and is the one for measurements. `swarm` and
 `neural` fit a density of χ and one shared curve, to the samples only. Loss tables are extrapolated to 0 Hz by
 W = W₀ + c₁·f + c₂·√f. Inner loops that were not measured follow `prior`, and saturation stays under that of the
-material's class (`hystfmu.training.saturation`).
+material's class (`hystfmu.training.saturation`). A penalty on the roughness of dB/dH keeps any one particle from
+adding a spike to it.
 """
 
 from hystfmu.training.families.energy.cell import EnergyCell

@@ -20,17 +20,20 @@ from hystfmu.training.families.energy.residuals import (
     GainErrors,
     LossErrors,
     PathErrors,
+    RoughnessErrors,
     SaturationError,
 )
 from hystfmu.training.family import FitOptions
 
 # A spread is what a term may be off by. The term weighs as the paths' own RMS error over its spread.
 LOSS_SPREAD = 0.05  # a measured loss
+TABLE_SPREAD, TABLE_ROWS = 0.03, 10  # the same among so many, whose errors average out
 SATURATION_SPREAD, SATURATION_MARGIN = 0.1, 1.25  # a saturation above this many times the data's peak
 CLASS_SPREAD = 0.003  # a saturation outside the bounds of the material's class
 TAIL_SPREAD = 0.003  # B on the way from the data's tip to saturation
 PRIOR_SPREAD, PRIOR_SPREAD_WITH_DATA = 0.02, 0.15  # B on the prior's loops, without and with measured inner loops
 PRIOR_LOSS_SPREAD = 0.1  # the loss of those loops
+SLOPE_SPREAD = 0.035  # dB/dH, from its mean nearby
 ROUGH_SPREAD, FINE_SPREAD = 30.0, 100.0  # a parameter's logarithm, from its start
 # Fröhlich's line for a grain-oriented steel, with 1.84 T at 800 A/m and 1.93 T at 2500 A/m: 1/(J_s − J) in 1/T at no
 # field, and its slope. No steel nears saturation sooner.
@@ -128,6 +131,7 @@ class _Identification:
         self.H_peak, self.B_peak = evidence.amplitude("x"), evidence.response_scale()
         self.problem, self.paths = LeastSquares(self.cell), PathErrors(evidence, self.B_peak)
         self.error = self.prior_error = 0.0
+        self.smooths = evidence.magnetic and not evidence.is_hard  # a magnet's loop has corners
 
     def _solve(self, noise: float, spread: float, iterations: int, *prior: ErrorTerm) -> None:
         terms: list[ErrorTerm] = [self.paths, *prior]
@@ -135,8 +139,12 @@ class _Identification:
             low, high = self.evidence.saturation
             terms.append(SaturationError(0.0, max(low, SATURATION_MARGIN * self.B_peak), noise / SATURATION_SPREAD))
             terms.append(SaturationError(low, high, noise / CLASS_SPREAD))
+        if self.smooths:
+            particles, H = self.problem.model(self.problem.theta)[0], torch.tensor(self.cell.sweep(self.H_peak, 2001))
+            terms.append(RoughnessErrors(particles, H, self.B_peak, max(noise, self.error) / SLOPE_SPREAD))
         if self.evidence.losses:
-            terms.append(LossErrors(self.evidence.losses, noise / LOSS_SPREAD))
+            loss_spread = TABLE_SPREAD if len(self.evidence.losses) >= TABLE_ROWS else LOSS_SPREAD
+            terms.append(LossErrors(self.evidence.losses, noise / loss_spread))
         if self.cell.alpha:
             terms.append(GainErrors(torch.tensor(self.cell.sweep(self.H_peak, 300)), self.cell.alpha))
             for paths in (term for term in terms if isinstance(term, PathErrors)):
@@ -145,8 +153,10 @@ class _Identification:
         self.error = self.problem.error(self.paths)
 
     def roughly(self) -> "_Identification":
-        self._solve(0.02, ROUGH_SPREAD, 12)
-        self._solve(min(self.error, 0.005), ROUGH_SPREAD, 25)
+        # Smoothing dB/dH moves many particles at once, which takes more iterations.
+        first, second = (30, 60) if self.smooths else (12, 25)
+        self._solve(0.02, ROUGH_SPREAD, first)
+        self._solve(min(self.error, 0.005), ROUGH_SPREAD, second)
         return self
 
     def refine(self, first_guess: bool) -> None:

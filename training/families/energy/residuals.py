@@ -12,12 +12,16 @@ import torch
 from torch import Tensor
 
 from hystfmu.training.families.energy.evidence import StaticEvidence
-from hystfmu.training.families.energy.particles import Particles, slips
+from hystfmu.training.families.energy.particles import POWERS, Particles, slips
 from hystfmu.training.families.energy.paths import clamp_in_turn, peak_field, symmetric_loop, turning_points
 from hystfmu.training.play import play_step
 
 # The limit on α·dJ/dH. At 1 the mean field would make the slope infinite.
 MOST_GAIN = 0.96
+# dB/dH should hardly bend while B moves by this share of its peak to either side.
+SMOOTH_MOVE = 0.02
+# A particle's slope is highest at h = 0, or about so many of its narrowest knees to either side.
+PEAK_PLACES = (-0.7, 0.0, 0.7)
 
 
 class ErrorTerm(ABC):
@@ -141,3 +145,36 @@ class GainErrors(ErrorTerm):
 
     def __call__(self, particles: Particles, linear: Tensor) -> Tensor:
         return 0.1 * (self.gain(particles) - MOST_GAIN).relu()
+
+
+class RoughnessErrors(ErrorTerm):
+    """How far dB/dH on the major loop departs from its mean nearby, wherever a particle could add a spike to it.
+
+    Errors of B hardly see such a spike, but under a current it is a spike of the voltage.
+
+    Args:
+        particles, H: the present ones, and fields along their major loop. They give its steepest slope.
+    """
+
+    def __init__(self, particles: Particles, H: Tensor, B_peak: float, weight: float) -> None:
+        count = len(particles.chi)
+        self.rows = count * len(PEAK_PLACES)
+        self.own = torch.eye(count, dtype=H.dtype, device=H.device).repeat(len(PEAK_PLACES), 1)
+        self.places = H.new_tensor(PEAK_PLACES).repeat_interleave(count)
+        self.B_move, self.weight = SMOOTH_MOVE * B_peak, weight / self.rows**0.5
+        J = self._rising_branch(particles, H).detach().cpu().numpy()
+        levels = np.linspace(J[0], J[-1], 21)
+        self.steepest = float((np.diff(levels) / np.diff(np.interp(levels, J, H.cpu().numpy()))).max())
+
+    @staticmethod
+    def _rising_branch(particles: Particles, H: Tensor) -> Tensor:
+        return particles.polarisation(H[:, None] - particles.chi).sum(-1)
+
+    def __call__(self, particles: Particles, linear: Tensor) -> Tensor:
+        knees = torch.stack([(self.own * c).sum(-1) ** (-1 / k) for c, k in zip(particles.c, POWERS, strict=True)])
+        H = (self.own * particles.chi).sum(-1) + self.places * knees.amin(0)
+        slope = linear + particles.permeabilities((H[:, None] - particles.chi).abs())[1].sum(-1)
+        # The window widens where the loop is flatter, but a spike must not narrow it.
+        reach = self.B_move / (self.steepest * slope.clamp(max=self.steepest)).sqrt()
+        rise = self._rising_branch(particles, H + reach) - self._rising_branch(particles, H - reach)
+        return self.weight * (slope / (linear + rise / (2 * reach))).log()

@@ -15,16 +15,16 @@ from hystfmu.training.families.energy.cell import EnergyCell
 from hystfmu.training.families.energy.evidence import FieldPath, StaticEvidence
 from hystfmu.training.families.energy.least_squares import LeastSquares
 from hystfmu.training.families.energy.paths import peak_field, respond, symmetric_loop
-from hystfmu.training.families.energy.residuals import LossErrors, PathErrors, SaturationError
+from hystfmu.training.families.energy.residuals import LossErrors, PathErrors, RoughnessErrors, SaturationError
 
 # Particles are soft if they slip in a loop of this share of the peak. So many of them are copied at most.
-SMALL_LOOP, MOST_SOFT = 0.03, 7
+SMALL_LOOP, MOST_SOFT = 0.03, 8
 # Pinning fields within this factor count as one.
-SAME_CHI = 1.002
+SAME_CHI = 1.03
 # The peaks of the loops that the other particles are fitted to, as shares of the widest loop's.
 LOOPS = np.linspace(0.1, 1, 10)
-# An error of B of 1% of the peak weighs as 10% of the loss or 1% of the saturation.
-LOSS_WEIGHT, SATURATION_WEIGHT = 0.1, 1.0
+# An error of B of 1% of the peak weighs as 10% of the loss, 1% of the saturation, or a roughness of dB/dH of 10%.
+LOSS_WEIGHT, SATURATION_WEIGHT, ROUGHNESS_WEIGHT = 0.1, 1.0, 0.1
 HOLD, ITERATIONS = 1e-3, 60
 
 
@@ -79,7 +79,7 @@ def _merged(particles: list[Tensor], soft: int, count: int) -> tuple[Tensor, Ten
 def _symmetric_loops(teacher: EnergyCell) -> StaticEvidence:
     """The teacher's rising branches and its way into saturation against H − centre, and the losses of its loops."""
     particles, linear = teacher.particles, teacher.linear
-    B = teacher.y_peak * torch.tensor(np.geomspace(SMALL_LOOP, 1, 24))
+    B = teacher.y_peak * torch.tensor(np.append(np.geomspace(SMALL_LOOP, 0.5, 20), np.linspace(0.55, 1, 10)))
     W = symmetric_loop(particles, linear, peak_field(particles, linear, B))[1]
     losses = [(peak, loss) for peak, loss in zip(B.tolist(), W.tolist(), strict=True) if loss > 0]
 
@@ -99,19 +99,22 @@ def reduced_bank(teacher: EnergyCell, count: int, effort: float) -> StartingBank
     """A magnetic model of `count` particles and no mean field, with the teacher's soft particles and its loops."""
     small = peak_field(teacher.particles, teacher.linear, torch.tensor(SMALL_LOOP * teacher.y_peak))
     particles = _distinct(teacher, count)
-    soft = min(sum(bool(chi < small) for chi, *_ in particles), MOST_SOFT)
+    slipping = sum(bool(chi < small) for chi, *_ in particles)
+    soft = min(slipping, MOST_SOFT)
     least_chi = particles[soft][0].item()
     cell = EnergyCell(count, teacher.coercivity, teacher.x_range, teacher.y_range, centre=teacher.centre)
     cell.assign(*_merged(particles, soft, count))
 
     loops, saturation = _symmetric_loops(teacher), teacher.omega.sum().item()
+    problem, H = LeastSquares(cell, held=soft), torch.tensor(teacher.sweep(teacher.x_peak, 2001))
     terms = [
         PathErrors(loops, teacher.y_peak),
         LossErrors(loops.losses, LOSS_WEIGHT),
         SaturationError(saturation, saturation, SATURATION_WEIGHT),
+        RoughnessErrors(problem.model(problem.theta)[0], H, teacher.y_peak, ROUGHNESS_WEIGHT),
     ]
-    problem = LeastSquares(cell, held=soft)
     problem.solve(terms, HOLD, math.ceil(ITERATIONS * effort))
     cell.assign(*problem.knees())
     cell.chi.data[soft:count].clamp_(min=least_chi)
-    return StartingBank(cell, soft, least_chi)
+    # The next particle stands for the soft ones that were not copied, so it must stay as it is too.
+    return StartingBank(cell, soft + (slipping > soft), least_chi)

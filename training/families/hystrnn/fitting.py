@@ -15,7 +15,8 @@ from hystfmu.training.families.energy.evidence import StaticEvidence
 from hystfmu.training.families.energy.fitting import CENTRE, HISTORY, MEAN_FIELD, NEEDS_MEAN_FIELD, by_particles
 from hystfmu.training.families.energy.gathering import gather_evidence
 from hystfmu.training.families.energy.particles import Particles
-from hystfmu.training.families.hystrnn.bank import StartingBank, reduced_bank
+from hystfmu.training.families.energy.residuals import RoughnessErrors
+from hystfmu.training.families.hystrnn.bank import ROUGHNESS_WEIGHT, StartingBank, reduced_bank
 from hystfmu.training.families.hystrnn.cell import PARTICLES, HystRNN
 from hystfmu.training.families.hystrnn.curves import (
     BatchErrors,
@@ -96,6 +97,8 @@ class _Training:
         self.theta = torch.zeros_like(self.start[:, self.soft :], dtype=torch.float32, requires_grad=True)
         self.network = [*cell.oscillator.parameters(), *cell.Q.parameters()] if steered else []
         self.last_error = math.nan
+        H = torch.tensor(cell.bank.sweep(cell.bank.x_peak, 2001), device=self.start.device)
+        self.roughness = RoughnessErrors(cell.bank.particles, H, cell.bank.y_peak, ROUGHNESS_WEIGHT)
 
     def _knees(self) -> tuple[Tensor, Tensor, Tensor]:
         """χ, ω and a. The trained particles make up the saturation that the soft ones leave."""
@@ -126,9 +129,12 @@ class _Training:
 
     def _cost(self, iteration: int) -> Tensor:
         error = self.error(self.present)
-        jumps = self.reversal_penalty(Particles.from_knees(*self._knees())).square().mean()
+        particles, bank = Particles.from_knees(*self._knees()), self.cell.bank
+        penalty = REVERSAL_WEIGHT * self.reversal_penalty(particles).square().mean()
+        if bank.magnetic:
+            penalty = penalty + self.roughness(particles, bank.linear.detach()).square().sum()
         self.last_error = error.item()
-        return (error**2 + REVERSAL_WEIGHT * jumps).log() / 2 + HOLD * self.theta.square().mean()
+        return (error**2 + penalty).log() / 2 + HOLD * self.theta.square().mean()
 
     def run(self, options: FitOptions) -> None:
         rounds = math.ceil(ITERATIONS * options.effort / ROUND)
