@@ -30,9 +30,40 @@ def test_the_loss_is_zero_and_then_right(wave, f, bias):
     core.reset(B[:, 0])
     P = core.run(B, 1 / f / 593.3).p_loss_avg
     assert not P[:, phase < 1].any() and P[:, phase > 3].all()
-    # Under a bias the cell answers, and in its first period it still has the loss of settling from its start.
-    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.2 if bias else 0.032)
+    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.035)
     np.testing.assert_allclose(P[:, -1], steady(wave, 0.1, f, bias), rtol=0.01)
+
+
+@pytest.mark.parametrize("given", [True, False], ids=["f given", "f measured"])
+@pytest.mark.parametrize(
+    ("f", "peak", "B_dc", "H_dc"), [(1e3, 0.1, 0, 0), (4e5, 0.02, 0.15, 0), (1e4, 0.02, -0.15, 0), (1e5, 0.05, 0, 100)]
+)
+def test_the_first_answer_is_that_of_the_steady_state(f, peak, B_dc, H_dc, given):
+    B = B_dc + peak * WAVES["sine"](np.arange(1, 201) / 200)
+    P = hystfmu.load(MODEL, f=f * given, H_dc=H_dc).run(np.tile(B, 6), 1 / f / 200).p_loss_avg
+    assert P[199 if given else 599 :].all()
+    np.testing.assert_allclose(P[P > 0], core_loss(MODEL, B, f, 25, H_dc=H_dc or None), rtol=0.02)
+
+
+def test_each_period_answers_for_its_own_bias():
+    B, biases = 0.05 * WAVES["sine"](np.arange(1, 201) / 200), np.array([100, 100, 120, 60, -150, -150, 0, 0])
+    trace = hystfmu.load(MODEL, f=1e4).run(np.tile(B, len(biases)), 1e-4 / 200, H_dc=biases.repeat(200))
+    np.testing.assert_allclose(trace.p_loss_avg[199::200], core_loss(MODEL, B, 1e4, 25, H_dc=biases), rtol=0.01)
+
+
+def test_a_ripple_that_the_samples_miss_keeps_its_loss_and_its_bias():
+    phase = np.arange(1, 2561) / 2560
+    B = 0.05 * WAVES["sine"](phase) + 0.02 * np.cos(2 * np.pi * 128 * phase)
+    P = hystfmu.load(MODEL, f=100, H_dc=60).run(np.tile(B, 8), 0.01 / len(B)).p_loss_avg
+    np.testing.assert_allclose(P[5 * len(B) :], core_loss("dynamic:N87", B, 100, 25, H_dc=60), rtol=0.01)
+
+
+def test_a_batch_settles_as_its_cores_do_alone():
+    B, biases = np.outer([0.05, 0.0, 0.01], WAVES["sine"](np.arange(1, 301) / 100)), [80.0, 0.0, -30.0]
+    together = hystfmu.load(MODEL, batch=3, H_dc=biases).run(B, 1e-6).p_loss_avg
+    alone = [hystfmu.load(MODEL, H_dc=H_dc).run(row, 1e-6).p_loss_avg for row, H_dc in zip(B, biases, strict=True)]
+    assert together[[0, 2], -1].all()
+    np.testing.assert_allclose(together, alone, rtol=1e-4)
 
 
 @pytest.mark.parametrize("engine", ["native", "onnxruntime"])

@@ -9,13 +9,12 @@ from hystfmu.engines.choice import GPU_BLOCK
 from hystfmu.floats import Array
 from hystfmu.loss.roots import root
 from hystfmu.modelfile import ModelFile
+from hystfmu.program.rehearsal import MOST_LAPS, SETTLING_TRAVEL
 from hystfmu.trace import Trace
 
-MOST_LAPS, SETTLED = 64, 3e-4
+SETTLED = 3e-4
 # Whatever fades has done so within this many samples, so a longer period needs no lap to settle in.
 SETTLING_SAMPLES = 20_000
-# A cell's memory of speed settles over this share of its range. Until then the loss may pause, and move on.
-SETTLING_TRAVEL = 0.6
 # Rows go through in blocks of about this many samples.
 _BLOCK = 2**19
 

@@ -13,6 +13,7 @@ from onnx import ModelProto
 from hystfmu.compiler.builder import Builder, Value, Values
 from hystfmu.program import companion, coverage, cycles
 from hystfmu.program.cell import CellGraph
+from hystfmu.program.rehearsal import extent, increments
 from hystfmu.program.slots import FaultConditions, Slots
 from hystfmu.spec import BIAS, FREQUENCY, CellSpec, Port
 
@@ -56,11 +57,6 @@ def predict(cell: CellGraph, B: Value, u: Values) -> Values:
     return {"trust": B.builder.full(1)} | cell.call(B.builder, inputs, {"p_loss_avg": 1, "trust": 1})
 
 
-def _extent(B: Value) -> Values:
-    top, bottom = (B.builder.op(name, B, np.array([1]), width=1) for name in ("ReduceMax", "ReduceMin"))
-    return {"top": top, "bottom": bottom, "mean": B.sum() * (1 / B.width)}
-
-
 def predictor_graph(cell: CellGraph) -> ModelProto:
     """The bare predictor on flat rows: `u` holds the inputs in the spec's order, and `s` the period.
 
@@ -69,9 +65,8 @@ def predictor_graph(cell: CellGraph) -> ModelProto:
     g, ports = Builder(), cell.spec.inputs + cell.spec.parameters
     u, B = g.input("u", len(ports)), g.input("s", cell.spec.samples)
     found = predict(cell, B, {port.name: u[k : k + 1] for k, port in enumerate(ports)})
-    steps = g.concat([B[1 : B.width], B[0:1]]) - B
-    means = [(each * each).sum() * (1 / B.width) for each in (B, steps)]
-    return g.finish(out=g.concat([found["p_loss_avg"], found["trust"], *_extent(B).values(), *means]))
+    means = [(each * each).sum() * (1 / B.width) for each in (B, increments(B))]
+    return g.finish(out=g.concat([found["p_loss_avg"], found["trust"], *extent(B).values(), *means]))
 
 
 def start_graph(cell: CellGraph, slots: Slots) -> ModelProto:
@@ -170,22 +165,22 @@ def step_graph(cell: CellGraph, slots: Slots) -> ModelProto:
     # The share of the step that belongs to the period that was under way.
     closes = (whole > 0) | ends
     within = given.choose(((whole - phase) / span.above_zero()).at_most(1), share)
-    companion_step = (
-        companion.CompanionStep(cell.companion, u, before, closes.choose(within, 1)) if cell.companion else None
-    )
+    companion_step = companion.CompanionStep(cell.companion, u, before, closes, within) if cell.companion else None
+    companion_memory = companion_step.memory if companion_step else {}
 
     def renew() -> Values:
         B = given.choose(sampled(whole - 1 + marks - phase, span, before["samples"]), sampling["so_far"])
-        extent, f = _extent(B), given.choose(u["f"], 1 / next_grid)
+        tips, f = extent(B), given.choose(u["f"], 1 / next_grid)
         if companion_step:
-            found = predict(cell, B, u | {"f": f, BIAS.name: companion_step.bias(extent["mean"])})
-            loss = companion_step.blended(found["p_loss_avg"], found["trust"])
+            found = predict(cell, B, u | {"f": f, BIAS.name: companion_step.bias(tips["mean"])})
+            loss, memory = companion_step.answer(found["p_loss_avg"], found["trust"], B, f, completed)
         else:
-            loss = predict(cell, B, u | {"f": f})["p_loss_avg"]
-        B_peak = 0.5 * (extent["top"] - extent["bottom"])
-        return {"p_loss_avg": loss, "f": f, "B_peak": B_peak, "B_dc": abs(extent["mean"])}
+            loss, memory = predict(cell, B, u | {"f": f})["p_loss_avg"], {}
+        B_peak = 0.5 * (tips["top"] - tips["bottom"])
+        return memory | {"p_loss_avg": loss, "f": f, "B_peak": B_peak, "B_dc": abs(tips["mean"])}
 
-    period = g.when(completed, renew, dict.fromkeys(("p_loss_avg", "f", "B_peak", "B_dc"), g.full(0)))
+    no_period = dict.fromkeys(("p_loss_avg", "f", "B_peak", "B_dc"), g.full(0))
+    period = g.when(completed, renew, companion_memory | no_period)
     outside = _outside(spec, u, period, completed)
     age = before["cycle_age"] + dt
     holds = (given | (age <= KEPT_PERIODS * before["cycle_period"])).number()
@@ -202,7 +197,7 @@ def step_graph(cell: CellGraph, slots: Slots) -> ModelProto:
         "cycle_period": completed.choose(next_grid, before["cycle_period"]),
         "cycle_age": completed.choose(0, age),
     }
-    after |= companion_step.memory(closes, completed, period["B_peak"]) if companion_step else {}
+    after |= {name: period[name] for name in companion_memory}
     return slots.close(
         g, before | after, slots.bounds_faults(u, "dt", "drive", "input") + coverage.range_faults(u, outside)
     )
