@@ -17,6 +17,7 @@ from timing import print_table
 
 import hystfmu
 from hystfmu.fmu.firmware import write_c
+from hystfmu.program.subdivision import MAX_TRIALS
 
 BOARD = Path(__file__).parent / "cortex_m"
 # The M7 has double precision in hardware, and the M4 only single.
@@ -58,13 +59,15 @@ def tool(name: str, *arguments: Any, folder: Path) -> str:
     return done.stdout
 
 
-def on_board(folder: Path, processor: str, x: np.ndarray, dt: np.ndarray, max_turns: int = 64) -> Outcome:
+def on_board(
+    folder: Path, processor: str, x: np.ndarray, dt: np.ndarray, max_turns: int = 64, max_trials: int = MAX_TRIALS
+) -> Outcome:
     """Build the core.c in this folder, and step it through the drive `x`."""
     machine, *target = PROCESSORS[processor]
     drive, steps = (str(each.tolist()).replace("[", "{").replace("]", "}") for each in (x, dt))
     shape = "".join(f"[{length}]" for length in x.shape)
     (folder / "wave.h").write_text(f"static const double DRIVE{shape} = {drive}, DT[] = {steps};\n")
-    gcc = ("arm-none-eabi-gcc", *FLAGS, *target, f"-DCORE_MAX_TURNS={max_turns}")
+    gcc = ("arm-none-eabi-gcc", *FLAGS, *target, f"-DCORE_MAX_TURNS={max_turns}", f"-DCORE_MAX_TRIALS={max_trials}")
     tool(*gcc, *STRICT, "-c", "core.c", folder=folder)
     tool(*gcc, "-nostartfiles", "-I.", "-T", BOARD / "board.ld", BOARD / "main.c", "core.o", "-lm", folder=folder)
     tool(*gcc, "-nostartfiles", "-e", "core_step", "core.o", "-lm", "-o", "alone.out", folder=folder)
@@ -80,13 +83,13 @@ def on_board(folder: Path, processor: str, x: np.ndarray, dt: np.ndarray, max_tu
         instructions=rows[:, 1] * TICK_NANOSECONDS // 2**CLOCK_SHIFT,
         flash=flash,
         stack=int(rows[-1, 2]),
-        bound=instruction_bound(folder, max_turns) if processor == "M7" else None,
+        bound=instruction_bound(folder, max_turns, max_trials) if processor == "M7" else None,
     )
 
 
-def instruction_bound(folder: Path, max_turns: int) -> int:
+def instruction_bound(folder: Path, max_turns: int, max_trials: int) -> int:
     """Every instruction that `core_step` can reach, as often as the loops around its line of C can run it."""
-    runs = runs_of_each_line((folder / "core.c").read_text(), max_turns)
+    runs = runs_of_each_line((folder / "core.c").read_text(), max_turns, max_trials)
     listing = tool("arm-none-eabi-objdump", "-d", "--no-show-raw-insn", "alone.out", folder=folder)
     functions = dict(re.findall(r"^\w+ <(.+)>:\n((?:.+\n)+)", listing, re.MULTILINE))
 
@@ -106,16 +109,18 @@ def instruction_bound(folder: Path, max_turns: int) -> int:
     return bound("core_step")
 
 
-def runs_of_each_line(source: str, max_turns: int) -> dict[int, int]:
-    """How often at most, in one call of its function. Generated loops have constant counts or end by `max_turns`."""
+def runs_of_each_line(source: str, max_turns: int, max_trials: int) -> dict[int, int]:
+    """How often at most, in one call of its function. Generated loops have constant counts or end by a limit."""
     runs, around = {0: 1}, [1]
+    of_trials = re.findall(r"(\w+_count) \+ 1 >= .*MAX_TRIALS", source)
     for number, line in enumerate(map(str.strip, source.splitlines()), 1):
         if line.startswith("}") and len(around) > 1:
             around.pop()
-        counts = [int(count or max_turns) for count in re.findall(r"for \(int\w* \w+ = 0;(?: \w+ < (\d+))?;", line)]
+        limit = max_trials if set(re.findall(r"\w+_count", line)) & set(of_trials) else max_turns
+        counts = [int(count or limit) for count in re.findall(r"for \(int\w* \w+ = 0;(?: \w+ < (\d+))?;", line)]
         runs[number] = around[-1] * int(np.prod(counts))
         if line.endswith("{"):  # the last turn's block is left by a break
-            around.append(runs[number] // max_turns if "_count + 1 >=" in line else runs[number])
+            around.append(runs[number] // limit if "_count + 1 >=" in line else runs[number])
     return runs
 
 
@@ -141,7 +146,7 @@ def main() -> None:
         for processor in PROCESSORS:
             with tempfile.TemporaryDirectory() as folder:
                 write_c(model, Path(folder, "core.c"), drive, single=processor == "M4", **winding)
-                found[processor] = on_board(Path(folder), processor, x, dt)
+                found[processor] = on_board(Path(folder), processor, x, dt, max_trials=1)
         m7, m4, layout = found["M7"], found["M4"], hystfmu.load(model, drive, **winding).layout
         assert not (m7.statuses.any() or m4.statuses.any())
         settings = sum(slot.port.width for slot in layout.u if slot.role in ("input", "parameter"))

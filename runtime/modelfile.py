@@ -71,11 +71,16 @@ class ModelFile:
             specs = {int(dimensions): CellSpec.from_json(spec) for dimensions, spec in about["specs"].items()}
             if any(sum(port.width for port in spec.states) > MAX_STATE_VALUES for spec in specs.values()):
                 raise ModelError(f"{self.name} has more than {MAX_STATE_VALUES} state values")
-            return {"specs": specs, "card": Card(**about["card"]), "config": about["config"], "digest": about["digest"]}
+            kept = {key: about[key] for key in ("format", "config", "digest")}
+            return kept | {"specs": specs, "card": Card(**about["card"])}
         except ModelError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{self.name} is damaged: its description is unreadable ({error!r})") from error
+
+    @property
+    def format(self) -> int:
+        return int(self._about["format"])
 
     @property
     def specs(self) -> dict[int, CellSpec]:

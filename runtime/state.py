@@ -36,8 +36,8 @@ class State:
             raise InputError("this state belongs to another model")
         records = np.zeros((cores, layout.s_width))
         for slot in slots:
-            # The first release followed neither cycles nor trends. That memory starts at zero.
-            if slot.name in self.values or not slot.name.startswith(("cycle_", "trend_")):
+            # Earlier releases followed no cycles, trends or gaps. That memory starts at zero.
+            if slot.name in self.values or not slot.name.startswith(("cycle_", "trend_", "last_gap")):
                 records[:, slot.columns] = self.checked(slot.name, cores, slot.port.width)
         return records
 

@@ -3,9 +3,18 @@
 import numpy as np
 from conftest import ROOT
 
+from hystfmu.program.layout import SPARED_TRIALS
+from hystfmu.program.subdivision import MAX_TRIALS
 from hystfmu.spec import MU0
 
 EXAMPLES = ROOT / "examples" / "networks"
+
+
+def with_whole_steps(core):
+    """A twin that cuts no step into pieces, so that each is one straight move of every limb."""
+    twin = core.twin()
+    twin._engine.u[twin.layout[SPARED_TRIALS].offset] = MAX_TRIALS - 1
+    return twin
 
 
 def random_network(seed, materials, nodes=3, extra=3):

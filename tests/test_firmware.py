@@ -62,6 +62,18 @@ def test_a_search_that_is_cut_short_fails_within_its_bound(firmware, tmp_path):
     np.testing.assert_array_equal(found.outputs[1], found.outputs[0])
 
 
+def test_fewer_trials_bound_the_time_of_a_long_step(firmware, tmp_path):
+    write_c("dynamic:M270-50A", tmp_path / "core.c", "H")
+    H, dt, core = np.array([150.0, -150.0]), np.full(2, 0.01), hystfmu.load("dynamic:M270-50A", "H", warn=False)
+    whole, cut = (firmware.on_board(tmp_path, "M7", H, dt, max_trials=trials) for trials in (1, 40))
+    assert not (whole.statuses.any() or cut.statuses.any())
+    assert (
+        whole.instructions.max() <= whole.bound and 10 * whole.instructions.max() < cut.instructions.max() <= cut.bound
+    )
+    expected, column = core.run(H, dt).w_loss[-1], core.layout["w_loss"].offset - 1
+    assert abs(cut.outputs[-1, column] - expected) < abs(whole.outputs[-1, column] - expected)
+
+
 def printed_by(folder, program, *compiler):
     (folder / "main.c").write_text(program)
     flags = ("-Wall", "-Wextra", "-pedantic", "-Werror", "-fsanitize=address,undefined")

@@ -6,7 +6,7 @@ import tomllib
 import numpy as np
 import pytest
 from fmu_tools import FERRITE, STEEL, assert_close, wander
-from network_tools import EXAMPLES, drive_sizes, node_imbalance, random_network, random_steps
+from network_tools import EXAMPLES, drive_sizes, node_imbalance, random_network, random_steps, with_whole_steps
 from scipy.linalg import expm
 
 import hystfmu
@@ -91,9 +91,8 @@ def test_random_networks_converge_and_keep_their_flux_under_random_steps(random_
 
 def test_each_limb_of_a_random_network_follows_its_own_material(random_case):
     seed, table, core = random_case
-    core.reset()
     drives, dt = random_steps(seed, table, 500)
-    trace = core.run(drives, dt)
+    trace = with_whole_steps(core).run(drives, dt)
     for k, limb in enumerate(table["limb"]):
         alone = hystfmu.load(limb["material"], warn=False)
         given, expected = (getattr(trace, name)[:, k] for name in (alone.drive, alone.layout.response))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from fmu_tools import FERRITE, STEEL, assert_close, wander
+from network_tools import with_whole_steps
 
 import hystfmu
 from hystfmu.spec import MU0
@@ -62,12 +63,12 @@ def test_supplied_energy_is_core_loss_plus_copper_loss(name, coil, f, B_peak, dr
 
 
 @pytest.mark.parametrize(("name", "coil", "f", "B_peak"), MODELS)
-def test_each_drive_undoes_its_opposite(name, coil, f, B_peak):
+def test_each_drive_undoes_its_opposite_in_a_step_that_is_not_cut(name, coil, f, B_peak):
     H, dt = wander(2000, 700.0, 1 / f)
-    B = hystfmu.load(name, "H").run(H, dt).B
+    B = with_whole_steps(hystfmu.load(name, "H")).run(H, dt).B
     assert_close(hystfmu.load(name, "B").run(B, dt).H, H, 1e-3)
     i = H * coil["length"] / coil["turns"]
-    v = hystfmu.load(name, "i", gap=1e-5, **coil).run(i, dt).v
+    v = with_whole_steps(hystfmu.load(name, "i", gap=1e-5, **coil)).run(i, dt).v
     assert_close(hystfmu.load(name, "v", gap=1e-5, **coil).run(v, dt).i, i, 1e-3)
 
 

@@ -18,7 +18,8 @@ from hystfmu.fmu.firmware.precision import in_single_precision
 from hystfmu.fmu.symbolic.templates import component_name, notes, render
 from hystfmu.program import newton
 from hystfmu.program.compose import compose
-from hystfmu.program.layout import Layout, Slot
+from hystfmu.program.layout import SPARED_TRIALS, Layout, Slot
+from hystfmu.program.subdivision import MAX_TRIALS
 from hystfmu.spec import OUTSIDE
 
 STYLE = Style(unrolled=3, least_piece=4, vector_bytes=1)
@@ -68,6 +69,8 @@ def write_c(
         "single": single,
         "max_turns": newton.MAX_ITERATIONS if is_mesh else MAX_TURNS,
         "has_turns": "MAX_TURNS" in bodies["step"],
+        "max_trials": MAX_TRIALS if "MAX_TRIALS" in bodies["step"] else None,
+        "spared_trials": program.layout[SPARED_TRIALS].offset,
         "functions": (INCLUDE / "hyst_functions.h").read_text(encoding="utf-8"),
         "tables": list(tables(constants, "static const", f"{name}_")),
         "bodies": bodies,
@@ -80,7 +83,8 @@ def write_c(
 
 class _BoundedWriter(CWriter):
     def limit(self, loop: Loop) -> str:
-        own, most = super().limit(loop), f"{self.table_prefix.upper()}MAX_TURNS"
+        own = super().limit(loop)
+        most = self.table_prefix.upper() + ("MAX_TRIALS" if own == str(MAX_TRIALS) else "MAX_TURNS")
         return f"({own} < {most} ? {own} : {most})"
 
 

@@ -46,7 +46,7 @@ class CellGraph:
     def __init__(self, model: ModelFile, dimensions: int = 1) -> None:
         if dimensions not in model.specs:
             raise ModelError(f"{model.name} has dimensions={sorted(model.specs)} only, not {dimensions!r}")
-        self.spec = model.specs[dimensions]
+        self.spec, self.file_format = model.specs[dimensions], model.format
         body = _checked_body(model, dimensions)
         self._nodes = list(body.node)
         self._constants = list(body.initializer) if isinstance(body, GraphProto) else []

@@ -19,19 +19,54 @@ NO_REMANENCE = "B_start is more than the remanence that this core can hold; a ga
 
 @dataclass(frozen=True)
 class Stepped:
-    """The slots of a record that have changed, and what may have gone wrong."""
+    """The slots of a record that have changed, and what may have gone wrong.
+
+    Attributes:
+        compliances: for each material, how far its own field decides its B: from 0 to 1, where it alone does.
+    """
 
     changes: Values
     faults: FaultConditions
+    compliances: Sequence[Value] = ()
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part of a step that `subdivision` has cut.
+
+    Attributes:
+        share, left: of the step, what the piece takes, and what remains after it.
+        fullness: its length over the one that it might have had. The last piece may be a mere sliver.
+        course: what `Drive.course` has given for this step.
+    """
+
+    share: Value
+    left: Value
+    fullness: Value
+    course: Values
+
+    def at_end(self, start: Value, end: Value) -> Value:
+        """A value that runs straight through the step. The last piece gives `end` to the last bit."""
+        return end - self.left * (end - start)
+
+    def mean(self, so_far: Value, own: Value) -> Value:
+        """From the start of the step to the end of this piece."""
+        earlier = 1 - self.left - self.share
+        return own + (so_far - own) * (earlier / (earlier + self.share)).at_least(0)
 
 
 class Drive(ABC):
-    """What a program steps: the quantity `name` goes in, acts on the `materials`, and `response` comes out."""
+    """What a program steps: the quantity `name` goes in, acts on the `materials`, and `response` comes out.
+
+    A drive that `needs_pieces` is not exact for a step of any length, and `subdivision` cuts its long ones.
+    """
 
     name: str
     response: str
     period: float
     materials: Sequence[ProgramMaterial]
+    needs_pieces: bool
+    course_names: Sequence[str] = ()
 
     @abstractmethod
     def declare(self, slots: Slots) -> None:
@@ -48,6 +83,32 @@ class Drive(ABC):
     @abstractmethod
     def standing(self, u: Values, s: Values) -> Values:
         """The drive and the outputs that hold the cells still where the memory in `s` has them."""
+
+    def moving_inputs(self, u: Values) -> Values:
+        """The inputs that differ from piece to piece, as they are for the whole step."""
+        return {self.name: u[self.name]}
+
+    def course(self, u: Values, before: Values, whole: Stepped, severity: Value) -> Values:
+        """How the drive runs within the step that was tried `whole`: `course_names`, each as wide as the drive.
+
+        `severity` runs from 0, for a step that is only just too long and must end as if it were whole, to 1.
+        """
+        return {}
+
+    def piece_inputs(self, u: Values, before: Values, piece: Piece) -> Values:
+        """The `moving_inputs` of a piece."""
+        return {self.name: piece.at_end(before[self.name], u[self.name])}
+
+    def after_piece(self, u: Values, before: Values, after: Values, piece: Piece) -> Values:
+        """The slots to change in the record that a piece has left: means over the step so far, and first guesses."""
+        changes = {"p_loss": piece.mean(before["p_loss"], after["p_loss"])}
+        for material in self.materials:
+            changes |= material.guesses(before, after, u["dt"], piece.fullness)
+        return changes
+
+    def of_whole_step(self, u: Values, before: Values, after: Values) -> Values:
+        """The slots that speak of the whole step, and not of its last piece."""
+        return {}
 
 
 def held_without_time(u: Values, before: Values, after: Values) -> Values:
@@ -67,6 +128,7 @@ class Direct(Drive):
         self.ports = (x, y) if self.natural else (y, x)
         self.name, self.response = (port.name for port in self.ports)
         self.has_remanence = self.spec.magnetic and self.spec.monotone and not self.spec.drive.size
+        self.needs_pieces = self.material.keeps_trend and self.material.has_step_error
 
     def declare(self, slots: Slots) -> None:
         drive, response = self.ports
@@ -105,7 +167,7 @@ class Direct(Drive):
                 (jumped, f"{self.name} cannot change while dt is 0, since this model depends on its rate"),
                 *((timed & holds, message) for holds, message in faults),
             ]
-        return Stepped(after, faults)
+        return Stepped(after, faults, [u["dt"].builder.full(1)])
 
     def standing(self, u: Values, s: Values) -> Values:
         return self.material.quantities(s)

@@ -12,6 +12,7 @@ from hystfmu.program.drives import Direct, Drive, Stepped
 from hystfmu.program.layout import TOO_LONG
 from hystfmu.program.network import NetworkDrive
 from hystfmu.program.slots import Slots
+from hystfmu.program.subdivision import step_in_pieces
 from hystfmu.spec import Port
 
 LINKED_FLUX = "linked_flux"
@@ -74,7 +75,7 @@ class Exchange:
     def step(self, u: Values, before: Values) -> tuple[Stepped, Values]:
         """The trial step to the continuous states in `before`, and their derivatives."""
         if not (self.network and self.free):
-            stepped = self.drive.step(u, before)
+            stepped = step_in_pieces(self.drive, self.slots, u, before)
             return stepped, self._pacing_rates(u, stepped.changes)
         g, turns_area = u["dt"].builder, self._turns_area(u)
         linked = g.concat([before[self.linked[w]] if w in self.free else g.full(0) for w in range(turns_area.width)])

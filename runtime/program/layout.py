@@ -23,6 +23,8 @@ Role = Literal["dt", "drive", "input", "derivative", "parameter", "switch", "fau
 
 # While this switch is 1, leaving the data is a fault, whose message holds `spec.OUTSIDE`. See `coverage`.
 STOP_OUTSIDE = "stop_outside"
+# This switch takes so many trials from those that a step may spend on its pieces. See `subdivision`.
+SPARED_TRIALS = "spared_trials"
 # This slot is 1 after a step of Model Exchange that the FMU must not accept.
 TOO_LONG = "too_long"
 

@@ -11,15 +11,13 @@ from hystfmu.program.moves import TREND, Mover
 from hystfmu.program.slots import FaultConditions, Slots
 from hystfmu.spec import AVERAGING_TIME, TEMPERATURE, Port
 
-COUNTERS = ("p_loss", "w_loss", "w_in", "p_loss_avg")
-
 
 @dataclass(frozen=True)
 class ProgramMaterial:
     """A cell in a program.
 
     `suffix` tells this cell's slots from those of a network's other limbs, and `place` its messages.
-    All cells of a program share one temperature. A `searched` cell is moved onto a load line in each step.
+    All cells of a program share one temperature. A `searched` cell's own drive is not given, but found in each step.
     """
 
     cell: CellGraph
@@ -30,6 +28,11 @@ class ProgramMaterial:
     @property
     def keeps_trend(self) -> bool:
         return self.searched and self.cell.spec.rate_dependent and self.cell.spec.monotone
+
+    @property
+    def has_step_error(self) -> bool:
+        """Whether `step_error` judges its steps. A file of the first format runs as it always has."""
+        return self.cell.spec.magnetic and self.cell.spec.monotone and self.cell.file_format > 1
 
     @property
     def memory(self) -> list[Port]:
@@ -77,6 +80,12 @@ class ProgramMaterial:
         spec = self.cell.spec
         return {spec.drive.name: point["cell_x"], spec.response.name: point["cell_y"]}
 
+    def B(self, record: Values) -> Value:
+        return self.quantities(self.point(record))["B"]
+
+    def last_rate_of_B(self, record: Values) -> Value:
+        return record[self.slot_name(TREND[self.cell.spec.drive.name != "B"])]
+
     def mover(self, u: Values, dt: Value) -> Mover:
         """A cell that depends on its rate cannot move in no time. It gets a stand-in, and its caller drops the move."""
         spec = self.cell.spec
@@ -103,18 +112,30 @@ class ProgramMaterial:
         spec, start, end = self.cell.spec, self.point(before), self.point(after)
         rate = abs(end["cell_x"] - start["cell_x"]) / u["dt"].above_zero() if spec.rate_dependent else None
         outside = self.outside(u, after, rate)
-        trend = {}
-        if self.keeps_trend:
-            per_time = (u["dt"] > 1e-100).choose(1 / u["dt"], 0)
-            for name, key in zip(TREND, ("cell_x", "cell_y"), strict=True):
-                trend[name] = (u["dt"] > 0).choose((end[key] - start[key]) * per_time, start[name])
+        trend = _trend(start, end, u["dt"]) if self.keeps_trend else {}
         if not coverage.watches_cycles(spec):
             return self.stored(trend), outside
         memory, cycle = cycles.follow(spec, self.quantities(start)["B"], self.quantities(end)["B"], u["dt"], start)
         return self.stored(memory | trend), outside + self._placed(coverage.cycle_outside(spec, cycle))
 
+    def guesses(self, before: Values, after: Values, dt: Value, fullness: Value) -> Values:
+        """The trend and the slope for the move after a piece. The viscous slope of a sliver would mislead it."""
+        if not self.keeps_trend:
+            return {}
+        start, end = self.point(before), self.point(after)
+        slope = fullness * end["cell_slope"] + (1 - fullness) * start["cell_slope"]
+        return self.stored(_trend(start, end, dt) | {"cell_slope": slope})
+
     def _placed(self, faults: FaultConditions) -> FaultConditions:
         return [(holds, self.place + message) for holds, message in faults]
+
+
+def _trend(start: Values, end: Values, dt: Value) -> Values:
+    per_time = (dt > 1e-100).choose(1 / dt, 0)
+    return {
+        name: (dt > 0).choose((end[key] - start[key]) * per_time, start[name])
+        for name, key in zip(TREND, ("cell_x", "cell_y"), strict=True)
+    }
 
 
 def _within_both(one: Port, other: Port) -> Port:
@@ -124,7 +145,7 @@ def _within_both(one: Port, other: Port) -> Port:
 
 
 def loss_ports(energy: float, period: float) -> Sequence[Port]:
-    """`COUNTERS`, for a loop of about this energy."""
+    """The outputs that count the loss, for a loop of about this energy."""
     return (
         Port("p_loss", "W/m3", "Dissipation", energy / period),
         Port("w_loss", "J/m3", "Energy dissipated since the start", energy),
@@ -146,7 +167,7 @@ def supplied(before: Values, after: Values) -> Value:
 
 
 def count_losses(u: Values, before: Values, lost: Value, supplied: Value) -> Values:
-    """The next `COUNTERS`."""
+    """The next values of `loss_ports`."""
     dt, mean = u["dt"], before["p_loss_avg"]
     return {
         "p_loss": (dt > 0).choose(lost / dt, before["p_loss"]),

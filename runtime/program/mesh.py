@@ -46,6 +46,10 @@ class MeshSolver:
         given, i0, resistance = excitation.given.elements(), before["i"].elements(), circuit.values["resistance"]
         theta = self._theta({k: Tangent.at(movers[k].cell, starts[k]).stiffness for k in movers}, excitation)
         series = {(w, other): resistance[w] * dt * share for (w, other), share in theta.items()}
+        if excitation.rise:
+            rise = excitation.rise.elements()
+            for w in free:
+                given[w] = given[w] + total(theta[w, other] * rise[other] for other in free) - 0.5 * rise[w]
         psi0 = circuit.linkages(
             [area * B for area, B in zip(circuit.values["area"], before["B"].elements(), strict=True)], i0
         )
@@ -67,9 +71,12 @@ class MeshSolver:
         fluxes = circuit.branch_fluxes(end.loop_fluxes)
         B = {k: fluxes[k] / circuit.values["area"][k] for k in movers}
         stiffness = {k: Tangent.at(movers[k].cell, end.points[k]).stiffness for k in movers}
-        slope = self._slope(LinearCircuit(circuit, stiffness, free, series), dt)
+        linear = LinearCircuit(circuit, stiffness, free, series)
+        slope, compliances = self._slope(linear, dt), self._compliances(linear, stiffness)
         i, mean_i = g.concat(end.currents), g.concat(mean_currents(end.currents))
-        return CircuitSolution(end.points, end.H, B, end.loop_fluxes, i, mean_i, slope, end.found, end.iterations)
+        return CircuitSolution(
+            end.points, end.H, B, end.loop_fluxes, i, mean_i, slope, end.found, end.iterations, compliances
+        )
 
     def _theta(self, stiffness: Mapping[int, Value], excitation: Excitation) -> Entries:
         """The mean currents of the free windings are i0 + Θ·Δi, as in `ring`, but with a matrix Θ.
@@ -99,6 +106,14 @@ class MeshSolver:
         psi = circuit.linkages(circuit.branch_fluxes(loop_fluxes), i)
         v = circuit.voltages([0.5 * row for row in i], [row / dt for row in psi])
         return self.g.concat([i[w] if w in free else v[w] for w in range(self.windings)])
+
+    def _compliances(self, linear: LinearCircuit, stiffness: Mapping[int, Value]) -> dict[int, Value]:
+        """The change of each limb's B when its curve is shifted by a unit of B. Each value is a row, as in `_slope`."""
+        circuit, shifts = self.circuit, dict(zip(stiffness, self._unit_rows(len(stiffness)), strict=True))
+        drops = [circuit.drop(k, 0.0, -stiffness[k] * shifts[k]) if k in shifts else 0.0 for k in circuit.branches]
+        residuals = circuit.loop_residuals(drops, [0.0] * self.windings)
+        fluxes = circuit.branch_fluxes(linear.correction(residuals, dict.fromkeys(linear.free, 0.0))[0])
+        return {k: (fluxes[k] * shift).sum() / circuit.values["area"][k] for k, shift in shifts.items()}
 
     def _unit_rows(self, size: int) -> list[Value]:
         return [self.g.constant(row) for row in np.eye(size)]

@@ -47,6 +47,8 @@ class Mover:
         a, b, change = line.a, line.b, line.change
         tolerance = TOLERANCE * (a * spec.drive.nominal + b * (spec.response.nominal + abs(start["cell_y"])))
         like, shows_rounding = self.blank(start), self.cell.shows_rounding and spec.monotone
+        if shows_rounding:
+            tolerance = tolerance + ROUNDING * abs(change)
 
         def attempt(dx: Value, sign: Operand = 1.0) -> Trial:
             point = self.cell.advance(start["cell_x"] + dx, dx, self.dt, self.u, start)

@@ -1,6 +1,7 @@
 """A network of limbs, gaps and windings as a drive. A wound core is the network of one limb."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -9,16 +10,20 @@ from hystfmu.circuit.network import Network
 from hystfmu.circuit.parts import Gap
 from hystfmu.circuit.wound import with_poles, wound_values
 from hystfmu.compiler.builder import Value, Values
+from hystfmu.program import voltage_trend
 from hystfmu.program.cell import CellGraph
-from hystfmu.program.drives import NO_REMANENCE, Drive, Stepped, held_without_time
+from hystfmu.program.drives import NO_REMANENCE, Drive, Piece, Stepped, held_without_time
 from hystfmu.program.layout import limb_suffix
 from hystfmu.program.material import ProgramMaterial, count_losses, supplied
 from hystfmu.program.mesh import MeshSolver
-from hystfmu.program.network_slots import declare_network, gap_geometry
+from hystfmu.program.network_slots import LAST_GAP, declare_network, gap_geometry
 from hystfmu.program.newton import MAX_ITERATIONS
 from hystfmu.program.ring import RingSolver
 from hystfmu.program.slots import FaultConditions, Slots
 from hystfmu.program.solver import CircuitSolution, Excitation, Solver
+
+# An input that only a piece has: how far each voltage rises over it.
+RISE = "rise"
 
 
 class NetworkDrive(Drive):
@@ -36,20 +41,27 @@ class NetworkDrive(Drive):
                 cells[model.checksum],
                 "" if wound else limb_suffix(k),
                 "" if wound else f"limb {network.limbs[k].name!r}: ",
-                searched=network.is_ring,
+                searched=True,
             )
             for k, model in network.materials.items()
         }
         self.materials = list(self.limbs.values())
         self.free = [w for w, winding in enumerate(network.windings) if winding.drive == "v"]
         self.mixed = 0 < len(self.free) < len(network.windings)
+        self.rate_dependent = any(material.cell.spec.rate_dependent for material in self.materials)
+        # Among several materials, one may turn back within a step in which the currents run straight.
+        inexact = self.rate_dependent or len(self.materials) > (0 if self.free else 1)
+        self.needs_pieces = inexact and all(material.has_step_error for material in self.materials)
         if self.mixed:
             self.name, self.response = "drive", "response"
         else:
             self.name, self.response = ("v", "i") if self.free else ("i", "v")
+        self.course_names = voltage_trend.COURSE if self.free and self.rate_dependent and self.needs_pieces else ()
 
     def declare(self, slots: Slots) -> None:
         declare_network(slots, self.network, self.materials, self.name, self.wound)
+        if self.course_names:
+            voltage_trend.declare_changes(slots, self.name)
 
     def start(self, u: Values, zeros: Values) -> Stepped:
         circuit = self.circuit(u)
@@ -71,16 +83,16 @@ class NetworkDrive(Drive):
         g, timed = u["dt"].builder, u["dt"] > 0
         nonzero_dt = timed.choose(u["dt"], self.period)
         # Else a step of no time is sound, and lets the circuit settle after a change of its geometry.
-        needs_time = any(m.cell.spec.rate_dependent for m in self.materials) or not self.network.has_free_linkages
+        needs_time = self.rate_dependent or not self.network.has_free_linkages
         dt = nonzero_dt if needs_time or not self.free else u["dt"]
         solved = u if psi is None else u | {"resistance": g.full(0, psi.width)}
         circuit, movers = self.circuit(solved), {k: limb.mover(u, u["dt"]) for k, limb in self.limbs.items()}
         kept = self._keep_reluctances(circuit, u, before)
         solver, volt_seconds = self._solver(circuit, solved), u[self.name] * dt if psi is None else psi - before["psi"]
         starts = {k: limb.point(before) for k, limb in self.limbs.items()}
-        solution = solver.step(
-            movers, starts, before, Excitation(self.by_drive(volt_seconds, u[self.name]), self.free, dt)
-        )
+        rise = u[RISE] * dt if RISE in u else None
+        excitation = Excitation(self.by_drive(volt_seconds, u[self.name]), self.free, dt, rise)
+        solution = solver.step(movers, starts, before, excitation)
 
         after = self._fields(circuit, u, solution)
         change = self._linkage(u, after["B"] - before["B"], after["i"] - before["i"])
@@ -95,7 +107,44 @@ class NetworkDrive(Drive):
             after, unreached = held_without_time(u, before, after), timed & unreached
             after |= self._terminals(u, after["i"], after["v"], None)
         faults = [*self._long_gaps(circuit, self.network.moving_gaps), *self._jumps(u, before), (unreached, message)]
-        return Stepped(after | kept, faults)
+        return Stepped(after | kept, faults, [solution.compliances[k] for k in self.limbs])
+
+    def moving_inputs(self, u: Values) -> Values:
+        inputs = super().moving_inputs(u) | ({"gap": u["gap"]} if self.network.moving_gaps else {})
+        return inputs | ({RISE: u["dt"].builder.full(0, len(self.network.windings))} if self.course_names else {})
+
+    def course(self, u: Values, before: Values, whole: Stepped, severity: Value) -> Values:
+        if not self.course_names:
+            return {}
+        g, count = u["dt"].builder, len(self.network.windings)
+        own_slopes = g.concat(whole.changes["slope"].at_most(before["slope"]).elements()[:: count + 1])
+        # How far the current settles within one step, both at the start of this one and at its end.
+        settled = (u["resistance"] * own_slopes).at_least(0).at_most(1)
+        compliance = reduce(Value.at_least, whole.compliances) * g.full(1, count)
+        return voltage_trend.course(u[self.name], before[self.name], before, severity * settled, compliance)
+
+    def piece_inputs(self, u: Values, before: Values, piece: Piece) -> Values:
+        volts, inputs = u[self.name], {}
+        if piece.course:
+            volts, inputs[RISE] = voltage_trend.piece_voltage(volts, piece)
+        inputs[self.name] = self.by_drive(volts, piece.at_end(before[self.name], u[self.name]))
+        if self.network.moving_gaps:  # a state that was saved without the last gap has zero there
+            inputs["gap"] = piece.at_end((before[LAST_GAP] > 0).choose(before[LAST_GAP], u["gap"]), u["gap"])
+        return inputs
+
+    def after_piece(self, u: Values, before: Values, after: Values, piece: Piece) -> Values:
+        changes = super().after_piece(u, before, after, piece)
+        changes |= {name: piece.mean(before[name], after[name]) for name in ("P_loss", "P_copper", "v")}
+        if "iterations" in after:  # the most that any piece has needed
+            earlier = (piece.left + piece.share < 1).choose(before["iterations"], 0)
+            changes["iterations"] = after["iterations"].at_least(earlier)
+        return changes | self._terminals(u, after["i"], changes["v"], None)
+
+    def of_whole_step(self, u: Values, before: Values, after: Values) -> Values:
+        if not self.course_names:
+            return {}
+        changes = held_without_time(u, before, voltage_trend.next_changes(u[self.name] - before[self.name], before))
+        return changes | self._terminals(u, after["i"], after["v"], None)
 
     def standing(self, u: Values, s: Values) -> Values:
         """A network keeps its currents. A wound core may come from a drive with none: its first winding takes all."""
@@ -163,6 +212,7 @@ class NetworkDrive(Drive):
         record = {"H": H, "B": B, "i": solution.i, "psi": self._linkage(u, B, solution.i)}
         if self.network.moving_gaps:
             record["force"] = g.concat(circuit.forces(fluxes))
+            record[LAST_GAP] = u["gap"]
         for k, limb in self.limbs.items():
             record |= limb.stored(solution.points[k])
         return record

@@ -13,6 +13,8 @@ from hystfmu.program.material import ProgramMaterial, declare_loss_settings, los
 from hystfmu.program.slots import Slots
 from hystfmu.spec import MU0, Port, field_strength, flux_density
 
+LAST_GAP = "last_gap"
+
 
 def declare_network(
     slots: Slots, network: Network, materials: Sequence[ProgramMaterial], drive: str, wound: bool
@@ -49,6 +51,7 @@ def declare_network(
     if network.moving_gaps:
         pull = B.nominal**2 * max(gap.area for gap in network.moving_gaps) / (2 * MU0)
         slots.add("output", vector_of(Port("force", "N", "Pull that closes the gap", pull), network.moving_gaps))
+        slots.add("memory", Port(LAST_GAP, "m", "Each moving gap after the last step", size=len(network.moving_gaps)))
     if not network.is_ring:
         slots.add("output", Port("iterations", description="Evaluations of the limbs in the last step"))
 

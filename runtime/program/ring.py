@@ -5,6 +5,7 @@ are such rings.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from hystfmu.circuit.equations import Circuit, total
 from hystfmu.compiler.builder import Value, Values
@@ -44,9 +45,10 @@ class RingSolver:
         g, N, i, dt = self.g, self.N, excitation.given, excitation.dt
         mmf = (N * i).sum()
         moved = mover.onto({"H": self.length, "B": self.gap}, mmf, start)
-        B = self._field(moved.point)[1]
-        slope = g.diagonal(0.5 * self.R + self.L / dt) + g.outer(N * self.A / dt, N / self._mmf_slope(moved.point))
-        return self._solution(moved, (mmf - self.gap * B) / self.length, B, i, 0.5 * (i + before["i"]), slope)
+        B, dB_dmmf = self._field(moved.point)[1], 1 / self._mmf_slope(moved.point)
+        slope = g.diagonal(0.5 * self.R + self.L / dt) + g.outer(N * self.A / dt, N * dB_dmmf)
+        solution = self._solution(moved, (mmf - self.gap * B) / self.length, B, i, 0.5 * (i + before["i"]), slope)
+        return replace(solution, compliances={self.limb: 1 - self.gap * dB_dmmf})
 
     def _by_voltage(self, mover: Mover, start: Values, before: Values, excitation: Excitation) -> CircuitSolution:
         g, N, A, R, L, dt = self.g, self.N, self.A, self.R, self.L, excitation.dt
@@ -63,6 +65,8 @@ class RingSolver:
 
         # Each winding gives Z·Δi = push − N·A·ΔB. A single one is multiplied through by its Z, which may be zero.
         Z, push = L + theta * R * dt, excitation.given - R * i0 * dt
+        if excitation.rise:
+            push = push + (theta - 0.5) * excitation.rise
         weight, common = (N / Z, g.full(1)) if several else (N, Z)
         coupling = A * (weight * N).sum()
         line = {"H": common * self.length, "B": common * self.gap + coupling}
@@ -74,12 +78,14 @@ class RingSolver:
         H = self._field(moved.point)[0]
         dB = (change - line["H"] * (H - H0)) / line["B"]
         mmf_slope = self._mmf_slope(moved.point)
-        dB_dv = weight * dt / (common * mmf_slope + coupling)
+        dB_dchange = 1 / (common * mmf_slope + coupling)
+        dB_dv = weight * dt * dB_dchange
         if several:
             i, slope = i0 + (push - N * A * dB) / Z, g.diagonal(dt / Z) - g.outer(N * A / Z, dB_dv)
         else:
             i, slope = self.mmf(H, B0 + dB) / N, mmf_slope * dB_dv / N
-        return self._solution(moved, H, B0 + dB, i, i0 + theta * (i - i0), slope)
+        solution = self._solution(moved, H, B0 + dB, i, i0 + theta * (i - i0), slope)
+        return replace(solution, compliances={self.limb: 1 - line["B"] * dB_dchange})
 
     def _own(self, by_limb: Value) -> Value:
         return by_limb.elements()[self.limb]

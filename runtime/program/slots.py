@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from hystfmu.compiler.builder import Builder, Value, Values, either
 from hystfmu.errors import ModelError
-from hystfmu.program.layout import STOP_OUTSIDE, Role, Slot
+from hystfmu.program.layout import SPARED_TRIALS, STOP_OUTSIDE, Role, Slot
 from hystfmu.spec import Port
 
 # Pairs of a condition and the message that applies where it holds.
@@ -45,6 +45,7 @@ class Slots:
         self.add("output", Port("slope", unit, about, slope_nominal, size=size))
         self.add("output", Port("out_of_range", description="The model is past the data behind it"), boolean=True)
         self.add("switch", Port(STOP_OUTSIDE, description="1 makes leaving the data a fault"))
+        self.add("switch", Port(SPARED_TRIALS, description="Bounds the time of a long step"))
 
     def change(self, name: str, **traits: Any) -> None:
         row = self.u if name in self.u else self.s

@@ -1,7 +1,7 @@
 """What a network's program asks of a solver. `ring` and `mesh` are the two."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from hystfmu.compiler.builder import Value, Values
@@ -14,11 +14,13 @@ class Excitation:
 
     Attributes:
         given: for each winding the volt-seconds of the step if it is free, and else its current at the end.
+        rise: of each voltage over the step, times dt. It counts at the instant θ, as the current in a resistance does.
     """
 
     given: Value
     free: Sequence[int]
     dt: Value
+    rise: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class CircuitSolution:
     Attributes:
         mean_i: the mean current of each winding over the step.
         slope: d response/d drive of the windings, row-major.
+        compliances: of a step, by limb, as in `Stepped`.
     """
 
     points: Mapping[int, Values]
@@ -39,6 +42,7 @@ class CircuitSolution:
     slope: Value
     reached: Value
     iterations: Value | None = None
+    compliances: Mapping[int, Value] = field(default_factory=dict)
 
 
 class Solver(Protocol):

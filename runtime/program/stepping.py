@@ -7,11 +7,12 @@ from hystfmu.program import coverage
 from hystfmu.program.drives import Drive, Stepped
 from hystfmu.program.exchange import Exchange
 from hystfmu.program.slots import FaultConditions, Slots
+from hystfmu.program.subdivision import step_in_pieces
 
 
 def step_graph(drive: Drive, slots: Slots, exchange: Exchange | None) -> ModelProto:
     g, u, before = _open(drive, slots)
-    stepped = drive.step(u, before)
+    stepped = step_in_pieces(drive, slots, u, before)
     after, outside = _watched(g, drive, u, before, stepped)
     if exchange:  # an FMU repeats a solver's coarse steps with this graph
         after |= exchange.linked_states(u, after)
