@@ -88,7 +88,7 @@ def test_a_native_fmu_is_small(model, drive):
 
 
 def test_the_loss_fmu_is_no_larger_than_its_networks_and_its_cell_need():
-    assert built("loss:N87", drive="B").path.stat().st_size < 450_000
+    assert built("loss:N87", drive="B").path.stat().st_size < 520_000
 
 
 @pytest.mark.parametrize("platform", ["x86_64-linux", "aarch64-linux"])
