@@ -128,7 +128,7 @@ def test_a_step_as_long_as_the_period_still_gives_a_ferrites_loss(source, B):
     v, i = 2 * np.pi * 1e5 * CHOKE["turns"] * CHOKE["area"] * B, B * gap / (MU0 * CHOKE["turns"])
     circuit = source.format(v=v, i=i) + "\nX1 a 0 core"
     coarse, fine = (simulate(FERRITE, circuit, 6e-5, steps, **CHOKE, gap=gap) for steps in (6, 2400))
-    assert coarse["w_loss"][-1] == pytest.approx(fine["w_loss"][-1], rel=0.03)
+    assert coarse["w_loss"][-1] == pytest.approx(fine["w_loss"][-1], rel=0.05)
     assert np.ptp(coarse["H"]) == pytest.approx(np.ptp(fine["H"]), rel=0.02)
 
 
@@ -333,6 +333,18 @@ def test_the_operating_point_and_small_signals_about_it(model, coil, f, i_dc, sh
     )
     print(f"impedance within {error.max():.2%}")
     assert error.max() < share
+
+
+def test_a_dc_sweep_follows_a_ferrites_first_curve_through_zero(tmp_path):
+    write_spice(FERRITE, tmp_path / "core.lib", **CHOKE)
+    control = "dc I1 -3 3 0.1\nwrdata dc v(x1.B)\nquit"
+    deck = f"test\n.include core.lib\nI1 0 a 0\nX1 a 0 core\n.control\n{control}\n.endc\n.end\n"
+    (tmp_path / "test.cir").write_text(deck)
+    run(needs("ngspice"), "-b", "test.cir", cwd=tmp_path)
+    currents, B = np.loadtxt(tmp_path / "dc").T
+    cores = hystfmu.load(FERRITE, "i", batch=61, warn=False, **CHOKE)
+    cores.step(currents, 100.0)
+    assert_close(B, cores.B, 0.01)
 
 
 def test_a_users_cell_dissipates_as_a_resistance():

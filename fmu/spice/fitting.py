@@ -18,7 +18,8 @@ from hystfmu.spec import TEMPERATURE
 # beside it: of the loss, the peak, and the loss beyond the data. The narrowest, for smooth cells, must do better.
 MOST_ERRORS_BY_WIDTH = {
     6: (0.05, 0.015, 0.08),
-    10: (0.092, 0.028, 0.2),
+    9: (0.092, 0.028, 0.2),
+    11: (0.092, 0.028, 0.2),
     13: (0.095, 0.029, 0.25),
     18: (0.1, 0.03, 0.25),
 }

@@ -33,7 +33,7 @@ LOSS_OFFSET = 1e4
 # The steps follow changes of the rate that take longer than the first of these, and rates above the second.
 RESOLVED_TIME, RESOLVED_RATE = 1e-5, 0.137
 # The steps also follow a phase, which grows by the first of these in a move as long as both swings and the second.
-LOOP_PHASE, LEAST_LOOP = 80.0, 0.005
+LOOP_PHASE, LEAST_LOOP = 130.0, 0.005
 # So small that a run does not feel the swing which it pushes.
 SWING_CAPACITANCE = 1e-4 * CAPACITANCE
 # Added to each angle, so that a simulator does not iterate on it near its zero.

@@ -31,6 +31,8 @@ DIODE_MARGIN = 1e-11
 COARSE = 1e-3
 # In A. A simulator also iterates until each voltage source's current is steady. This one drowns the capacitors'.
 STANDING_CURRENT = 1e12
+# In s: far longer than any transient.
+ENDLESS = 1e9
 
 
 class LightSheet(Sheet):
@@ -49,7 +51,11 @@ class LightSheet(Sheet):
         ]
         self._shares = [self.define(f"at{k}", a - b) for k, (a, b) in enumerate(pairwise([1.0, *ramps, 0.0]))]
         self.held_below("base", "0", OFFSET)
-        self.running = self.signal("f_running", self.language.symbol("(time > 0)"))
+        # In a .dc sweep, ngspice's time is the swept value. Only there does this slow copy keep up with it.
+        started = self.signal("f_started", self.language.symbol("(time > 0)"))
+        swept = self.signal("f_swept", started)
+        self.capacitor("f_swept", "base", ENDLESS, OFFSET)
+        self.running = self.node("running", started - swept)
         self.resting = self.node("resting", 1 - self.running)
 
     def node(self, name: str, value: Any) -> Symbol:
