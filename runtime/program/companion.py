@@ -11,6 +11,10 @@ from hystfmu.spec import BIAS, LEAST_BIAS, Port
 SUMS = ("companion_energy", "companion_time", "companion_impulse", "cycle_travel")
 # The mean H may miss H_dc by this share of it, and by this share of the data's peak.
 BIAS_TOLERANCE, LEAST_TOLERANCE = 0.005, 1e-4
+# A miss under this share comes from the sampling. Left uncorrected, it would have the cell settled in every period.
+SAMPLING_MISS = 0.03
+# A smaller share of a step is rounding.
+LEAST_REST = 1e-6
 # Samples stand for a path of B that is up to so many times as long as theirs.
 MOST_TRAVEL = 1.1
 
@@ -101,11 +105,13 @@ class CompanionStep:
         stretch = (self.swing / (tips["top"] - tips["bottom"]).above_zero()).at_least(1).at_most(MOST_TRAVEL)
         last = samples[samples.width - 1 : samples.width]
         samples = last + stretch * (samples - last)
-        rehearsal = Rehearsal(self.cell, self.u, samples, duration, (1 - self.within) * self.u["dt"])
+        rest = (self.within < 1 - LEAST_REST).choose((1 - self.within) * self.u["dt"], 0)
+        rehearsal = Rehearsal(self.cell, self.u, samples, duration, rest)
         # Samples that miss much of the path, as under a ripple, give no loss, and their mean H must be corrected.
         way_in = abs(tips["top"]).at_least(abs(tips["bottom"]))
         rough = self.travel > MOST_TRAVEL * rehearsal.travel + way_in
-        aim = given + (rough & ~is_first).choose(self.before["cycle_aim"] - self.mean_H, 0)
+        missed = self.before["cycle_aim"] - self.mean_H
+        aim = given + ((rough | (abs(missed) < SAMPLING_MISS * abs(given))) & ~is_first).choose(missed, 0)
         guess = self.before["companion_offset"]
         offset = g.when(
             ~given.equals(0), lambda: {"offset": rehearsal.offset_for(aim, guess, tolerance)}, {"offset": g.full(0)}

@@ -60,10 +60,12 @@ class Rehearsal:
         tips, end = extent(B), laps * count
         above = tips["top"] + tips["bottom"] >= 0
         far, near = above.choose(tips["top"], tips["bottom"]), above.choose(tips["bottom"], tips["top"])
+        # A last move in no time is left out: made slowly, it would wipe the cell's memory of speed.
+        last = (self.rest > 0).choose(end, end - 1)
 
         def move(now: Values) -> tuple[Value, Values]:
             k = now["move"]
-            busy, in_last_lap = k <= end, ((k >= end - count) & (k < end)).number()
+            busy, in_last_lap = k <= last, ((k >= end - count) & (k < end)).number()
             sample = columns.equals(k - count * g.op("Floor", k / count)).choose(B, 0).sum()
             x = (k < -2).choose(far, (k < -1).choose(near, (k < end).choose(sample, self.u["B"] + offset)))
             dt = (k < 0).choose(slow, (k < end).choose(self.duration * (1 / count), self.rest))
@@ -71,7 +73,7 @@ class Rehearsal:
             after["lap_loss"] = now["lap_loss"] + in_last_lap * after["loss"]
             after["lap_H"] = now["lap_H"] + in_last_lap * after["cell_y"] * (1 / count)
             after["move"] = k + 1
-            return k < end, {key: busy.shield(after[key], now[key]) for key in now}
+            return k < last, {key: busy.shield(after[key], now[key]) for key in now}
 
         first = cell.origin(g) | {name: g.full(0) for name in ("loss", "lap_loss", "lap_H")}
         return g.loop(first | {"move": g.full(-SLOW_MOVES)}, move, SLOW_MOVES + MOST_LAPS * count + 1)
