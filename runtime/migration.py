@@ -14,6 +14,7 @@ import numpy as np
 from hystfmu.circuit.network import Network
 from hystfmu.modelfile import read_model
 from hystfmu.program.layout import limb_suffix, point_names, setting_name
+from hystfmu.released import RELEASED, RELEASED_WITH_NETWORKS
 from hystfmu.state import State
 
 if TYPE_CHECKING:
@@ -21,73 +22,6 @@ if TYPE_CHECKING:
 
 TOTALS = ("w_loss", "w_in", "p_loss_avg")
 HALVINGS = 40
-
-# How the digest of each released model begins.
-RELEASED = {
-    "dbfb2cb85e243d0b": "dynamic:3C90",
-    "eb8e0b8b659a1ce7": "dynamic:3C92",
-    "93821bb74c0b19a6": "dynamic:3C94",
-    "1b80859cc68a736a": "dynamic:3C95",
-    "091eb759f120b7b1": "dynamic:3E6",
-    "a321a6001d05ba74": "dynamic:3F4",
-    "9b1234efc22dffcd": "dynamic:77",
-    "9b6559ec9b85c665": "dynamic:78",
-    "4a15741cac522786": "dynamic:79",
-    "e3cd4243a1ef0c7d": "dynamic:ML95S",
-    "869b41a71633acce": "dynamic:N27",
-    "80ae1bbecb4ae7ad": "dynamic:N30",
-    "bc6827176ea8407d": "dynamic:N49",
-    "1088546aa3f4c4b4": "dynamic:N87",
-    "83daf003dd4efccc": "dynamic:NO20",
-    "285e17c493a65718": "dynamic:T37",
-    "7c407490baf16779": "energy:M130-27S",
-    "49ad20c7af7c94f2": "energy:M270-50A",
-    "8d41e9f35267f31d": "energy:M330-50A",
-    "38a8cd2b7d000fdc": "energy:M400-50A",
-    "7a9e486f9b352a0f": "energy:M400-50AP",
-    "95bde483f62873db": "energy:M800-65A",
-    "8265781b3f1b9f79": "energy:NO20",
-    "f4fdba2a83c66827": "hystrnn:M130-27S",
-    "cdf97766a1beacfb": "hystrnn:M270-50A",
-    "9b00081a0580951d": "hystrnn:M330-50A",
-    "a72c4a3cb0b49e6f": "hystrnn:M400-50A",
-    "15f79d578a793048": "hystrnn:M400-50AP",
-    "de26b820bf9d1943": "hystrnn:M800-65A",
-    "c02a9d72e57bd68e": "hystrnn:NO20",
-    "34bd8701186db77e": "loss:3C90",
-    "842475db70463a0c": "loss:3C92",
-    "ef3a0d1f3aceda7f": "loss:3C94",
-    "fc57e40e86358979": "loss:3C95",
-    "c0b6c3407f1e42c6": "loss:3E6",
-    "c783b710598b5c63": "loss:3F4",
-    "a6c1118ab997094d": "loss:77",
-    "628af6f7be5b47de": "loss:78",
-    "04be9130557185b1": "loss:79",
-    "bb8b18a3f87f2b8c": "loss:ML95S",
-    "dc782053f411da4b": "loss:N27",
-    "a888d20c043afc46": "loss:N30",
-    "58142dfd2681b39d": "loss:N49",
-    "b51ef5bbf8811642": "loss:N87",
-    "2c6005796994af0b": "loss:T37",
-}
-# The whole digests of later ones, which a network's digest takes in. Add models here before they are retrained.
-RELEASED_WITH_NETWORKS = {
-    "64dfdd33ce9b4401359f0ce9930cf155fd867afdeab8266384aefa774bccd568": "energy:M130-27S",
-    "4bb62d3539d0d63d7ff3606044a1f713638fccbef54d389501f0ca6685195947": "energy:M270-50A",
-    "0ada561b47667d576ae0411e605f08097a3b91fbb90bd9fa124155ffe94d6e13": "energy:M330-50A",
-    "81f70ded889c338d60ca84d47c83519400bddcfe813a058dc69165cabba71c50": "energy:M400-50A",
-    "b08207787ff782b763e6eba43f685a26d916d18f33de49a180dca13e34eadae4": "energy:M400-50AP",
-    "9a69e2d8f7408a6391b049fa961f3baac39c694f5e821a5f9d949ea2dafd92ad": "energy:M800-65A",
-    "379b590fc8dcf8bb61a09bbe0d5ad56aa008ebaa03c24fba854a7e893d58f5e5": "energy:NO20",
-    "af8ca566f5d573a95240a04deb278bbebb3dc6cd525c38edf87154c2cb1d397a": "hystrnn:M130-27S",
-    "be0c5774d7d8382513bc8046287d8b1195fcc959f14f3def7cbe2a7f207f931b": "hystrnn:M270-50A",
-    "76ccf5bc9e45d9aa926848a8a8f604a3524a6bed4b2febc982ae66d7b67ab28b": "hystrnn:M330-50A",
-    "cf5a111e2da937e75a8eb117db2d3f71f08610c77615e6e035c2677bb3f96050": "hystrnn:M400-50A",
-    "d2b0c452ac91a506f36289c7a0ae6c743ec29fcf8d1370c21b3336160fb18b4e": "hystrnn:M400-50AP",
-    "37f6a4a3ba20dc3811367f9ecc245a33cea90ce339299d1591f6a8964861730d": "hystrnn:M800-65A",
-    "8fb21d703a0d4529e1e1ba06f71119c49bde53dae48a9006a2e8519f63287678": "hystrnn:NO20",
-}
-RELEASED |= {digest[:16]: name for digest, name in RELEASED_WITH_NETWORKS.items()}
 
 
 def is_of_earlier_release(state: State, core: "Core") -> bool:

@@ -277,6 +277,17 @@ def test_figures_of_a_mas_material_that_contradict_each_other_are_named(tmp_path
     assert "listed saturation" not in notes()
 
 
+@pytest.mark.slow
+def test_a_predictor_does_not_follow_a_law_where_it_jumps(tmp_path):
+    lower = {"minimumFrequency": 2.5e4, "maximumFrequency": 1.5e5, "k": 3.0, "alpha": 1.5, "beta": 2.0}
+    upper = lower | {"minimumFrequency": 1.5e5, "maximumFrequency": 1e6, "k": 1.2}
+    law = {"default": [{"method": "steinmetz", "ranges": [lower, upper]}]}
+    (tmp_path / "m.json").write_text(json.dumps(mas_powder(volumetricLosses=law)))
+    result = fit("loss", tmp_path / "m.json", output=tmp_path / "m.onnx", effort=0.3)
+    assert any(miss.startswith("MISSED: the loss") for miss in result.misses)
+    assert [str(rule) for rule in result.rules if not rule.passed] == []
+
+
 def test_one_command_fits_a_material_of_the_catalogue(tmp_path, capsys):
     try:
         import PyOpenMagnetics

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from network_tools import with_whole_steps
 
 import hystfmu
 from hystfmu.modelfile import read_model
@@ -177,7 +178,9 @@ def test_driving_with_the_field_gives_the_flux_back(name):
     spec, angle = core.model.spec, np.linspace(0, 6 * np.pi, 600)
     B = 0.5 * spec.drive.nominal * (np.sin(angle) + 0.4 * np.sin(5 * angle))
     H = core.run(B, spec.period / 200).H
-    np.testing.assert_allclose(core.twin("H").run(H, spec.period / 200).B, B, atol=1e-3 * np.ptp(B))
+    # A step that is cut follows a straight line in H, which is another path than the straight line in B.
+    for twin, bound in ((with_whole_steps(core.twin("H")), 1e-3), (core.twin("H"), 0.013)):
+        np.testing.assert_allclose(twin.run(H, spec.period / 200).B, B, atol=bound * np.ptp(B))
 
 
 def test_hysteresis_remains_at_mains_frequency_and_at_rest():

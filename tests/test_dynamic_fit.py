@@ -165,6 +165,7 @@ def test_a_fit_of_format_1_serves_as_a_start():
     rows = table(np.array([0.1 * SINE, 0.04 * triangle, 0.2 * SINE]), [1e5, 3e5, 6e4], 1.0, [25, 90, 60])
     start, before = rebuild(old), steady_state(old, rows).loss
     np.testing.assert_allclose(loss_of(start, rows)[0], before, rtol=0.03)
-    assert field_at(start, 0.1, 25) == pytest.approx(hystfmu.load(old).step(0.1, 1.0), rel=0.03)
+    # The start has the slow loss that the old cell lacked, which adds to its slow field.
+    assert field_at(start, 0.1, 25) == pytest.approx(hystfmu.load(old).step(0.1, 1.0), rel=0.06)
     cell = FAMILY.fit(Measurements(periods=(replace(rows, P=1.2 * before),)), FitOptions(effort=0.1, start=start)).model
     np.testing.assert_allclose(loss_of(cell, rows)[0], 1.2 * before, rtol=0.025)

@@ -12,6 +12,7 @@ from hystfmu import InputError, core_loss, training
 from hystfmu.training import read, rebuild
 from hystfmu.training.data import Measurements, Periods
 from hystfmu.training.families.loss import FAMILY
+from hystfmu.training.families.loss.gaussian_process import GaussianProcess
 from hystfmu.training.families.loss.rows import gather
 from hystfmu.training.family import FitOptions
 from hystfmu.training.readers import limits
@@ -58,8 +59,8 @@ def test_a_steel_table_gives_a_model_of_its_own(steel):
     assert any("without a temperature" in note for note in fitted.notes)
     for B, f, tolerance in [(0.75 * sine(), 400, 0.03), (1.2 * sine(), 5, 0.2), (triangle(0.2), 400, 0.2)]:
         assert predict(fitted.model, B, f, 25) == pytest.approx(steel_loss(B, f), rel=tolerance)
-    # What the rows say nothing of has no effect.
-    assert predict(fitted.model, sine(), 50, 100, 500) == pytest.approx(predict(fitted.model, sine(), 50, 25), rel=1e-4)
+    # The rows say nothing of a bias, so it has no effect.
+    assert predict(fitted.model, sine(), 50, 25, 500) == pytest.approx(predict(fitted.model, sine(), 50, 25), rel=1e-4)
 
 
 def test_datasheet_points_borrow_the_rest_from_the_ferrites():
@@ -153,3 +154,12 @@ def test_the_memory_of_a_row_lets_the_largest_table_fit_in_6_GB(tmp_path):
         tracemalloc.stop()
     assert len(rows) == count
     assert most_bytes / count * limits.LOSS_ROWS < 4e9
+
+
+def test_few_records_serve_a_simulator_s_waveforms_as_well_as_their_own(data):
+    rows = gather([[read(data / "ferrite_loss/79.npz").split()[0].periods[0]]], seed=0)
+    held, model = torch.arange(len(rows)) % 4 == 0, rebuild("loss:N87").requires_grad_(False)
+    model.library = model.library[:8]  # the ferrites before 79
+    process = GaussianProcess(model, rows[~held], own=False, effort=1.0)
+    recorded, drawn = ((process(each) - rows.log_loss)[held].abs().mean() for each in (rows.summary, rows.ideal))
+    assert drawn < 1.2 * recorded < 0.05

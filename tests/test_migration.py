@@ -9,8 +9,9 @@ from conftest import ROOT
 
 import hystfmu
 from hystfmu import InputError, State
-from hystfmu.migration import RELEASED, RELEASED_WITH_NETWORKS, TOTALS
+from hystfmu.migration import TOTALS
 from hystfmu.modelfile import read_model
+from hystfmu.released import RELEASED, RELEASED_WITH_NETWORKS
 
 COIL = {"turns": 10, "area": 1e-4, "length": 0.1, "gap": 1e-5, "fringing": 0}
 TRANSFORMER = COIL | {"turns": [10, 20], "leakage": [1e-5, 4e-5], "resistance": [0.1, 3.0]}

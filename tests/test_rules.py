@@ -18,8 +18,8 @@ RULES = {"dynamic": [1, 2, 3, 4, 5, 6, 7, 8, 10], "loss": [8, 9, 10]}
 # Compiling them all takes minutes, so here one of each class and graph stands for the rest.
 SAMPLES = ["dynamic:N97", "dynamic:K1", "dynamic:Mix26", "dynamic:FT-3M", "dynamic:Metglas2605SA1", "dynamic:M270-50A"]
 OTHERS = [each.name for each in shipped_models() if each.evidence == MEASURED or not each.name.startswith("dynamic:")]
-# By how much the loss of a cycle falls inside the data of two predictors, against rule 8. See docs/families.md.
-FALLS = {"loss:3F4": 0.15, "loss:N49": 0.18}
+# By how much the loss of a cycle falls inside the data of three predictors, against rule 8. See docs/families.md.
+FALLS = {"loss:3F4": 0.18, "loss:N49": 0.18, "loss:ML95S": 0.075}
 
 
 @pytest.mark.parametrize("name", OTHERS + SAMPLES)

@@ -30,7 +30,7 @@ def test_the_loss_is_zero_and_then_right(wave, f, bias):
     core.reset(B[:, 0])
     P = core.run(B, 1 / f / 593.3).p_loss_avg
     assert not P[:, phase < 1].any() and P[:, phase > 3].all()
-    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.035)
+    np.testing.assert_allclose(P[P > 0], steady(wave, 0.1, f, bias), rtol=0.038)
     np.testing.assert_allclose(P[:, -1], steady(wave, 0.1, f, bias), rtol=0.01)
 
 

@@ -17,6 +17,7 @@ from hystfmu.training.family import FitOptions
 from hystfmu.training.library import figures, labels
 from hystfmu.training.library.energy import Steel
 from hystfmu.training.library.ferrites import Ferrite
+from hystfmu.training.readers.mas import catalogue_spectrum
 
 TEMPLATE = "N87"
 TEMPLATE_STEPS, FERRITE_STEPS, STEEL_STEPS = 5000, 7000, 4000
@@ -24,7 +25,8 @@ TEMPLATE_STEPS, FERRITE_STEPS, STEEL_STEPS = 5000, 7000, 4000
 
 def _evidence(ferrite: Ferrite) -> Evidence:
     training = ferrite.part(is_test=False)
-    return replace(Evidence.of(training.own, kind=MNZN), others=training.others, kin=ferrite.kin)
+    sheet = replace(ferrite.datasheet, mu_complex=catalogue_spectrum(ferrite.name))
+    return replace(Evidence.of(training.own, kind=MNZN), datasheet=sheet, others=training.others, kin=ferrite.kin)
 
 
 def train_template(ferrite: Ferrite, options: FitOptions) -> DynamicCell:

@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hystfmu.modelfile import ModelFile
 from hystfmu.training.data import Periods
-from hystfmu.training.families.loss.guidance import cell_loss, single_loops
+from hystfmu.training.families.loss.guidance import single_loops
 from hystfmu.training.families.loss.model import LossModel
-from hystfmu.training.readers.losses import SINE, ideal_flux
 
 BETWEEN_ROWS, LOOPS = 10_000, 4000
 
@@ -57,17 +55,3 @@ def between_biases(predictor: LossModel, sines: Periods) -> Periods:
     P = (both[0] * both[1]).sqrt().numpy()
     labelled = Periods(B, rows.f, rows.T_degC, H_dc, P, rows.is_test, ideal=True)
     return labelled.rows(predictor.domain["p_loss_avg"][1] >= P)
-
-
-@torch.no_grad()
-def warming(cell: ModelFile, predictor: LossModel, rows: Periods, hottest: float) -> list[float]:
-    """The predictor's `warming`, by which its loss follows the cell from the hottest rows on to `hottest`."""
-    measured = rows.T_degC.max()
-    hot = np.flatnonzero(rows.T_degC == measured)
-    rows = rows.rows(np.tile(hot, 2))
-    # Few of the rows are sines, but the cell's hot trend was learnt on those.
-    rows.B[len(hot) :] = ideal_flux(rows.amplitudes[len(hot) :], *np.full((2, len(hot)), SINE))
-    rise = np.log(cell_loss(cell, replace(rows, T_degC=0 * rows.f + hottest)) / cell_loss(cell, rows))
-    summary = predictor.features(*(torch.tensor(each) for each in (rows.B, rows.f, rows.T_degC, rows.H_dc)))
-    terms, known = predictor.warming_terms(summary).numpy(), np.isfinite(rise)
-    return [float(measured), *np.linalg.lstsq(terms[known], rise[known] / (hottest - measured))[0].tolist()]

@@ -8,7 +8,6 @@ import numpy as np
 
 from hystfmu.export import export_onnx
 from hystfmu.modelfile import read_model, write_card
-from hystfmu.spec import TEMPERATURE
 from hystfmu.training.data import Periods
 from hystfmu.training.evaluation import predict_loss
 from hystfmu.training.families.loss import pretraining
@@ -17,13 +16,14 @@ from hystfmu.training.families.loss.guidance import Guidance, GuideRows
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.families.loss.rows import few_temperatures, gather, ranges_of
 from hystfmu.training.families.loss.shapes import idealised
+from hystfmu.training.families.loss.warming import warming
 from hystfmu.training.family import FitOptions
 from hystfmu.training.library import figures, labels
 from hystfmu.training.library.dynamic import loss_errors, maker_note
 from hystfmu.training.library.ferrites import Ferrite
 
-# So many designs run at this temperature in °C that a predictor answers up to it, by a trend from its slower cell.
-HOTTEST = 100.0
+# Their rings lose more in a slower cycle, as at a mechanical resonance.
+RESONANT = ("3F4", "N49")
 
 
 def _training_rows(ferrite: Ferrite) -> list[Periods]:
@@ -51,14 +51,13 @@ def aligned(
     shared: LossModel, materials: Sequence[Ferrite], guides: Sequence[GuideRows], options: FitOptions
 ) -> LossModel:
     rows = gather([_training_rows(each) for each in materials], seed=0)
-    pretraining.align(shared, rows, Guidance.of(guides), options)
+    pretraining.align(shared, rows, Guidance.of(guides), [each.name in RESONANT for each in materials], options)
     return shared
 
 
 def write(shared: LossModel, index: int, ferrite: Ferrite, cell_path: Path, path: Path) -> None:
     model, file = predictor(shared, index, ferrite).compact(), read_model(cell_path)
-    model.domain[TEMPERATURE.name] = (model.domain[TEMPERATURE.name][0], HOTTEST)
-    model.warming = labels.warming(file, model, ferrite.part(is_test=False).plain, HOTTEST)
+    model.warming = warming(model, file)
     model.rest_on(file.spec)
     export_onnx(model, path, companion=file)
     plain, errors = ferrite.part(is_test=True).plain, loss_errors(path, ferrite)
@@ -68,7 +67,7 @@ def write(shared: LossModel, index: int, ferrite: Ferrite, cell_path: Path, path
     notes = [
         "Measured on one ring core with sines, triangles and trapezoids of 10 to 90% duty. Beyond those rows "
         f"dynamic:{ferrite.name} answers, of which this file holds a copy.",
-        f"Its trend on to {HOTTEST:g} °C, and its loss where no row is near, are model-labelled by that cell.",
+        "That cell model-labelled its trend beyond the measured temperatures, and its loss where no row is near.",
         "Like the measurements, the network gives B and -B different losses without bias if B rises and falls at "
         f"different rates: the p95 of the difference is {polarity:.1%}.",
         maker_note(path, ferrite),

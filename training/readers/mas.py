@@ -63,6 +63,13 @@ def catalogue_record(name: str) -> JsonObject:
     return dict(PyOpenMagnetics.find_core_material_by_name(_chosen(name, names, "PyOpenMagnetics")))
 
 
+def catalogue_spectrum(name: str) -> dict[float, complex]:
+    """A listed material's complex permeability, which `read_mas` leaves out beside losses. It may be empty."""
+    record = catalogue_record(name) | {"volumetricLosses": None, "massLosses": None}
+    sheet = _measurements(record, PREFIX + name).datasheet
+    return sheet.mu_complex if sheet else {}
+
+
 def _chosen(name: str, names: list[str], where: str) -> str:
     matches = [name] if name in names else [each for each in names if name_key(each) == name_key(name)]
     if len(matches) != 1:

@@ -5,8 +5,8 @@
 H_rev is the reversible curve, whose slope may dip before it rises to 1/µ0. The zᵢ are stops, which carry the slow loss
 (`static`). Some follow B·|B|, which makes small loops stiffer and lossier under bias. For those φ has a backlash, so a
 biased loop softens as it grows; for the others φ(z) = z. g is the viscous field (`viscous`), and m is Ḃ through a
-short lag (`cell`). Coefficients run straight between knots of temperature. Above the data, losses rise and saturation
-falls up to the Curie point, and 30 K past it the core is air.
+short lag (`cell`). Coefficients run straight between knots of temperature. Below the data, losses follow the trend of
+their class. Above, they rise and saturation falls up to the Curie point, and 30 K past it the core is air.
 
 A fit with waveforms, biased losses or peak fields starts from `dynamic:N87` for a MnZn ferrite, from `dynamic:NO20`
 for a non-oriented steel, and else from a neutral cell. The start is rescaled to the data, and keeps its trends where

@@ -14,7 +14,7 @@ from hystfmu.training.families.dynamic.rows import SETS, SampledRows, rows_of, s
 
 # How many rows, or pairs of rows, of each kind a step draws. The kinds that need H come first.
 DRAWN = {"field": 80, "biased": 80, "labelled bias": 48, "plain": 176, "labelled": 112}
-DRAWN |= {"slow": 8, "other cores": 32, "slowing cores": 16, "borrowed": 12}
+DRAWN |= {"slow": 8, "other cores": 16, "hot cores": 32, "slowing cores": 16, "borrowed": 12}
 WITH_FIELD = ("field", "biased", "labelled bias")
 # A table that reaches this many times below the core's own frequencies tells the slow loss from the rest.
 FAR_SLOWER = 4.0
@@ -81,9 +81,9 @@ class RowBank:
             )
 
         largest = max(own, key=lambda table: (not table.H_dc.any(), len(table)))
-        linked = {"other cores": [trends.across_the_gap(cell, largest, others, rng)], "slowing cores": []}
+        linked: dict[str, list[trends.Trends | None]] = defaultdict(list)
         for table in others:
-            linked["other cores"].append(trends.hot_rise(cell, table, evidence.kin, own, rng))
+            linked["hot cores"].append(trends.hot_rise(cell, table, evidence.kin, largest, rng))
             if table.f.max() >= slowest:
                 kind = "slowing cores" if FAR_SLOWER * table.f.min() < slowest else "other cores"
                 linked[kind].append(trends.of_other_core(cell, table, own, rng))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hystfmu.spec import MU0, ROOM_DEGC
 
 # The fitted temperatures in °C.
-KNOTS = (-40.0, 0.0, 25.0, 50.0, 70.0, 90.0, 105.0, 120.0, 140.0, 180.0)
+KNOTS = (-40.0, 0.0, 25.0, 50.0, 70.0, 90.0, 100.0, 120.0, 140.0, 180.0)
 # Where the reversible curve steepens, as shares of the saturation. At the last its slope has reached 1/µ0.
 KNEES = (0.12, 0.4, 0.58, 0.71, 0.81, 0.89, 0.95, 0.985, 1.0)
 PLAIN_STOPS, WARPED_STOPS = 16, 8
@@ -33,6 +33,7 @@ class Thermal:
 
     Attributes:
         T_cold, T_hot: the span of the losses that the cell learnt from.
+        cold_rise: below that span, the logarithm of all that dissipates rises by this much for each kelvin.
         T_tail, mu_tail: a temperature just past the Curie point, and the relative permeability that is left there.
         most_saturation: the saturation polarisation in T that no material of this class exceeds.
     """
@@ -43,6 +44,7 @@ class Thermal:
     T_tail: float = 230.0
     mu_tail: float = 30.0
     most_saturation: float = 0.65
+    cold_rise: float = 0.0
 
 
 class Coefficients(NamedTuple):
@@ -102,8 +104,9 @@ class CoefficientTable(nn.Module):
             "typical": typical,
             "grid": [grid[0] - 1, *grid, grid[-1] + 1],
             "reversible_weights": _between(magnetic),
-            "lossy_weights": _between([min(each, hot) for each in magnetic]),
-            "rise": HOT_RISE * (T - hot).clip(min=0) / (curie - hot),
+            "lossy_weights": _between(np.clip(magnetic, thermal.T_cold, hot).tolist()),
+            "rise": HOT_RISE * (T - hot).clip(min=0) / (curie - hot)
+            + thermal.cold_rise * (thermal.T_cold - T).clip(min=0),
             "order": np.log((ordered_until - T) / (ordered_until - ROOM_DEGC)),
             "past_curie": past_curie,
         }

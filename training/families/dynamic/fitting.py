@@ -28,7 +28,7 @@ LEARNING_RATE, WARM_UP = 0.05, 100
 # The step probes are screened anew before each round.
 STEPS_A_ROUND = 150
 # Many rows can outweigh a datasheet's remanence and coercivity. After a far miss, a short stage weighs them more.
-FAR_MISS, INSISTENCE = 0.3, 6.0
+FAR_MISS, INSISTENCE = 0.3, 3.0
 # They can likewise outweigh the slow loss, or a template's trend with the bias. Past these misses in ln P, a
 # last stage has these weights.
 SLOW_MISS, DEEPEST_DIP = 0.2, 0.15
@@ -60,6 +60,8 @@ def notes_on(data: Evidence, origin: str) -> tuple[str, ...]:
         notes.append("Permeability rests on the datasheet, and its rise with the amplitude on the losses.")
     else:
         notes.append(f"Permeability is unmeasured: it comes from {origin}. Add a datasheet or measured H.")
+    if sheet.mu_complex:
+        notes.append("Small signals follow the datasheet's complex permeability, as far as the losses allow.")
     if sheet.B_sat:
         notes.append("Saturation rests on the datasheet.")
     elif survey.saturation(data):
@@ -138,8 +140,8 @@ def _fit_network(data: Measurements, kind: MaterialClass, options: FitOptions) -
     notes = notes_on(evidence, origin)
     if evidence.labelled:
         notes += ("Above the measured temperatures, the loss follows the trend of its class.",)
-    if evidence.datasheet.mu_complex or evidence.datasheet.loss_factor:
-        notes += ("Beside measured waveforms, the complex permeability is not fitted.",)
+    if evidence.datasheet.loss_factor:
+        notes += ("Beside measured waveforms, the loss factor is not fitted.",)
     if not evidence.datasheet.T_curie:
         notes += (f"The Curie point was not given, and is taken as {cell.thermal.T_curie:g} °C.",)
     return Fitted(cell, notes)

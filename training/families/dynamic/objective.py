@@ -3,23 +3,24 @@
 from collections import defaultdict
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hystfmu.spec import ROOM_DEGC
 from hystfmu.training.classes import MNZN
 from hystfmu.training.families.dynamic import points
 from hystfmu.training.families.dynamic.batches import WITH_FIELD, RowBank
 from hystfmu.training.families.dynamic.cell import DynamicCell
 from hystfmu.training.families.dynamic.coefficients import Coefficients
 from hystfmu.training.families.dynamic.evidence import Evidence
+from hystfmu.training.families.dynamic.ladders import BiasedSines, ShortEdges
 from hystfmu.training.families.dynamic.pasts import Pasts
+from hystfmu.training.families.dynamic.permeability import PermeabilityTrend, Spectrum
 from hystfmu.training.families.dynamic.priors import Priors
-from hystfmu.training.families.dynamic.probes import Bends, BiasedSines, LongSteps, StepProbes, Walks
+from hystfmu.training.families.dynamic.probes import Bends, LongSteps, StepProbes, Walks
 from hystfmu.training.families.dynamic.rows import RowResponses, SampledRows, answers, energies
 
-# Relative errors past this count linearly. A peak of H has no outliers, and its worst misses matter most.
+# Relative errors past this count linearly. Neither a peak of H nor a datasheet's major loop has outliers, and
+# their worst misses matter most.
 OUTLIER, PEAK_OUTLIER = 0.08, 0.25
 WEIGHTS = {
     # The loss of each kind of rows.
@@ -29,7 +30,8 @@ WEIGHTS = {
     "plain": 1.5,
     "labelled": 1.0,
     "slow": 0.12,
-    "other cores": 0.7,
+    "other cores": 0.4,
+    "hot cores": 1.0,
     "slowing cores": 0.9,
     "borrowed": 0.008,
     # What is known of H.
@@ -39,14 +41,17 @@ WEIGHTS = {
     "curve": 0.25,
     "other curve": 0.0015,
     "permeability": 0.05,
+    "permeability trend": 0.012,
+    "spectrum": 0.002,
     "saturation": 0.002,
-    "major loop": 0.012,
+    "major loop": 0.021,
     "wide loop": 0.1,
     # The probes.
     "steps": 0.5,
     "walks": 4e-4,
     "long steps": 0.02,
     "bends": 0.04,
+    "short edges": 0.02,
     # Few cells need this one, so it counts only once it has been missed.
     "dips": 0.0,
 }
@@ -87,6 +92,7 @@ class CellObjective(nn.Module):
             RowBank(cell, evidence, self.priors.anchor if borrow else None, self.rng) if evidence.tables else None
         )
         self._gather_points(evidence)
+        self.permeability_trend, self.spectrum = PermeabilityTrend(cell, evidence), Spectrum(cell, evidence.datasheet)
         firsts: list[float] = []
         self.sequences: points.SequencePoints | None = None
         if evidence.sequences:
@@ -94,6 +100,7 @@ class CellObjective(nn.Module):
         self.pasts, self.probes = Pasts(cell, firsts or [0.0]), StepProbes(cell, self.rng)
         self.walks = Walks(cell, self.probes.instants[:, :, 0], self.rng)
         self.long_steps, self.bends, self.biased_sines = LongSteps(cell), Bends(cell), BiasedSines(cell)
+        self.short_edges = ShortEdges(cell, self.rng)
 
     def _gather_points(self, evidence: Evidence) -> None:
         kinds: dict[str, list[points.StaticPoints]] = defaultdict(list)
@@ -103,25 +110,27 @@ class CellObjective(nn.Module):
         kinds["other curve"] = [points.curve_points(self.cell, curve) for curve in evidence.others.curves]
         if not evidence.measures_H and evidence.kind == MNZN and points.usable_permeabilities(evidence.datasheet):
             kinds["wide loop"] = [points.wide_loop_points(self.cell, evidence.datasheet)]
-        self.points = {kind: points.StaticPoints.join(parts) for kind, parts in kinds.items() if parts}
         # Where the core's own H was measured, the datasheet's permeability only says how it goes on from there.
-        self.permeability_steps = None
-        if evidence.measures_H and "permeability" in self.points:
-            measured, T = np.nan_to_num(evidence.temperatures, nan=ROOM_DEGC), self.points["permeability"].T
-            self.permeability_steps = (T[1:, 0] > measured.max()) | (T[:-1, 0] < measured.min())
+        if evidence.measures_H:
+            kinds.pop("permeability", None)
+        self.points = {kind: points.StaticPoints.join(parts) for kind, parts in kinds.items() if parts}
 
     def forward(self, step: int) -> Tensor:
         table, total = self.cell.table(), self.priors(self.cell)
+        total = total + self.weights["permeability trend"] * self.permeability_trend.excess(self.cell, table)
         # The probes cost as much as the data, so each kind has its turn in every third step.
         if step % 3 == 0:
             total = total + 3 * self.weights["steps"] * self.probes.excess(self.cell, table, self.rng)
         if step % 3 == 1:
             total = total + 3 * self.weights["walks"] * self.walks.excess(self.cell, self.rng)
+            total = total + 3 * self.weights["short edges"] * self.short_edges.excess(self.cell, table, self.rng)
         if step % 3 == 2:
             total = total + 3 * self.weights["long steps"] * self.long_steps.excess(self.cell, self.rng)
             total = total + 3 * self.weights["bends"] * self.bends.excess(self.cell, self.rng)
         if self.weights["dips"]:
             total = total + self.weights["dips"] * self.biased_sines.dips(self.cell, table).square().mean()
+        if self.spectrum:
+            total = total + self.weights["spectrum"] * _misfit(self.spectrum.errors(self.cell, table), PEAK_OUTLIER)
         if self.points:
             total = total + self._static_misfit(table)
         if self.sequences:
@@ -177,9 +186,7 @@ class CellObjective(nn.Module):
         errors = points.StaticPoints.join(list(drawn.values())).errors(self.cell, table)
         total = table.new_zeros(())
         for kind, error in zip(drawn, errors.split([len(each.B) for each in drawn.values()]), strict=True):
-            if kind == "permeability" and self.permeability_steps is not None:
-                error = torch.cat([error.diff() * self.permeability_steps, 0 * error[:1]])
-            total = total + self.weights[kind] * _misfit(error)
+            total = total + self.weights[kind] * _misfit(error, PEAK_OUTLIER if kind == "major loop" else OUTLIER)
         return total
 
     def _sequence_misfit(self, table: Tensor, sequences: points.SequencePoints) -> Tensor:

@@ -2,26 +2,22 @@
 
 import math
 
-import numpy as np
 import torch
 from numpy.polynomial.legendre import leggauss
 from torch import Tensor
 
 from hystfmu.spec import ROOM_DEGC
-from hystfmu.training.data import Periods
 from hystfmu.training.families.dynamic.cell import DynamicCell
 from hystfmu.training.families.dynamic.coefficients import Coefficients
 from hystfmu.training.families.dynamic.histories import Instants, history, moving_field, steady_stops
 from hystfmu.training.families.dynamic.memory import LENGTHS, Recall
-from hystfmu.training.families.dynamic.rows import answers, rows_of
-from hystfmu.training.readers.losses import SINE, ideal_flux
 from hystfmu.training.rules import CYCLES as RULE_CYCLES
 
 CYCLES, JUDGED, COARSE, FINER = 288, 96, 200, 4
 # A biased cycle with a fifth harmonic, in the form of `_smooth_cycles`.
 RIPPLED = (0.15, 0.33, 5.0, 0.375, 1.0)
 WORST, TRIED = 1024, 256
-SWEEPS, FINE_POINTS, BIASES = 64, 6, 16
+SWEEPS, FINE_POINTS = 64, 6
 # The distance between neighbouring triangles, as a share of each range, and by how much ln g may fall with the bias.
 STRIDE, BIAS_FALL = 0.1, 0.03
 WALKS, MOVES, WALKED = 512, 32, 384
@@ -106,24 +102,6 @@ class Bends:
         bias = recall.centre[:, :SWEEPS, 0].abs()
         fall = (-log_g[:, :SWEEPS].diff(dim=0) * bias.diff(dim=0).sign() - BIAS_FALL).relu()
         return 2 * log_g.diff(n=2, dim=0).square().mean() + fall.square().mean()
-
-
-class BiasedSines:
-    """Small sines under a growing bias, at the middle of the cell's temperatures. Their loss should not dip."""
-
-    def __init__(self, cell: DynamicCell) -> None:
-        grid = np.meshgrid([0.07, 0.14], [1.0, 3.0], np.linspace(0, 0.5, BIASES), indexing="ij")
-        (amplitude, f, bias), ones = (each.ravel() for each in grid), np.ones(grid[0].size)
-        B, T = ideal_flux(cell.B_unit * amplitude, SINE * ones, SINE * ones), cell.thermal.T_cold + cell.thermal.T_hot
-        sines = Periods(B, f / cell.period, T / 2 * ones, 0 * ones, ones, ones < 0, B_dc=cell.B_unit * bias)
-        every = torch.arange(len(ones), device=cell.static.r.device)
-        self.rows = rows_of(cell, sines, torch.Generator()).drawn(every, 0 * every)
-
-    def dips(self, cell: DynamicCell, table: Tensor) -> Tensor:
-        """How far ln P lies below its highest value at a lesser bias."""
-        found = answers(cell, table, self.rows)
-        log_loss = (found.static + found.viscous).log().view(-1, BIASES)
-        return log_loss.cummax(1).values.detach() - log_loss
 
 
 class LongSteps:

@@ -10,7 +10,7 @@ from hystfmu.floats import Array
 from hystfmu.spec import BIAS, MU0, ROOM_DEGC, TEMPERATURE, Ranges
 from hystfmu.training.data import Datasheet
 from hystfmu.training.families.dynamic.cell import DynamicCell
-from hystfmu.training.families.dynamic.coefficients import CURIE_MARGIN, Thermal
+from hystfmu.training.families.dynamic.coefficients import CURIE_MARGIN, KNOTS, Thermal
 from hystfmu.training.families.dynamic.evidence import Evidence
 from hystfmu.training.families.dynamic.objective import CellObjective
 from hystfmu.training.families.dynamic.points import usable_permeabilities
@@ -85,8 +85,12 @@ def _usual(data: Evidence) -> tuple[float, Thermal]:
     """The saturation and the temperatures of a cell that starts from no other."""
     if not data.kind.name:
         return (0.5, FERRITE) if _looks_like_ferrite(data) else (1.0, METAL)
-    curie = data.kind.T_curie
-    return data.kind.B_sat, replace(METAL, T_curie=curie, T_tail=curie + 10, most_saturation=data.kind.most_saturation)
+    kind, curie = data.kind, data.kind.T_curie
+    coldest, at_room = np.log(np.interp([KNOTS[0], ROOM_DEGC], *np.array(kind.loss_by_temperature).T))
+    cold_rise = float(coldest - at_room) / (ROOM_DEGC - KNOTS[0])
+    return kind.B_sat, replace(
+        METAL, T_curie=curie, T_tail=curie + 10, most_saturation=kind.most_saturation, cold_rise=cold_rise
+    )
 
 
 def _temperatures(data: Evidence) -> tuple[float, float]:
@@ -107,7 +111,9 @@ def _thermal(data: Evidence, known: Thermal) -> Thermal:
     # The borrowed trend ends at the loss's minimum. From there on the loss rises towards this material's Curie point.
     hot = max(hot, min(known.T_hot, FERRITE.T_hot), *(table.T_degC.max() for table in data.labelled))
     most = min(max(known.most_saturation, 1.05 * _highest_flux(data)), COBALT_IRON)
-    return Thermal(min(cold, known.T_cold), hot, T_curie, T_tail, mu_tail, most)
+    # A room is a few kelvin colder than 25 °C. Left to such rows, the next knot would swing far to meet their errors.
+    cold = ROOM_DEGC if ROOM_DEGC - 6 < cold < ROOM_DEGC else cold
+    return Thermal(min(cold, known.T_cold), hot, T_curie, T_tail, mu_tail, most, known.cold_rise)
 
 
 @torch.no_grad()

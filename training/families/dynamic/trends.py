@@ -20,11 +20,9 @@ from hystfmu.training.families.dynamic.coefficients import KNOTS
 from hystfmu.training.families.dynamic.heat import SmoothTrend
 from hystfmu.training.families.dynamic.rows import SampledRows, energies, rows_of
 
-BORROWED_PAIRS, HOT_PAIRS = 256, 512
+BORROWED_PAIRS, HOT_PAIRS = 256, 768
 # How often the pairs are drawn that differ in f, the amplitude, a cold temperature and the bias.
 CHANCES = np.array([8.0, 1.0, 1.0, 1.0])
-# And the hot ones, which decide whether a design runs away.
-HOT_CHANCE = 7.0
 
 
 class Trends(NamedTuple):
@@ -70,44 +68,35 @@ def _is_hot(T: Array, own: Array) -> Mask:
 
 
 def hot_rise(
-    cell: DynamicCell, table: Periods, kin: Sequence[Periods], own: Sequence[Periods], rng: torch.Generator
+    cell: DynamicCell, table: Periods, kin: Sequence[Periods], own: Periods, rng: torch.Generator
 ) -> Trends | None:
-    """Pairs of the other core's hot temperatures, on and between its curves, with its smoothed ratios."""
-    at, measured = conditions(table), np.concatenate([conditions(each)[:, 2] for each in own])
-    temperatures = np.unique(at[_is_hot(at[:, 2], measured), 2])
-    if len(temperatures) < 2 or temperatures[-1] <= 1.02 * measured.max() or at[:, 3].any():
+    """Pairs of temperatures from the hottest `own` one to the other core's, with that core's smoothed ratios."""
+    at, hottest = conditions(table), conditions(own)[:, 2].max()
+    if at[:, 2].max() <= 1.02 * hottest or at[:, 3].any():
         return None
-    draws = np.random.default_rng(rng.initial_seed())
-    start = table.rows(draws.integers(len(table), size=HOT_PAIRS))
-    # Half of them leave their curve, towards lower amplitudes, where the core cannot saturate.
-    faster, smaller = np.exp(draws.uniform((-0.5, -0.5), (0.5, 0.0), (HOT_PAIRS, 2)).T * (np.arange(HOT_PAIRS) % 2))
-    start = replace(start, f=start.f * faster, B=start.B * smaller[:, None])
-    hotter = draws.choice(np.flatnonzero(temperatures > max(temperatures[0], measured.max())), HOT_PAIRS)
-    ends = [replace(start, T_degC=temperatures[each]) for each in (hotter, draws.integers(hotter))]
-    trend = SmoothTrend(table, kin)
+    known = np.unique([*KNOTS, *at[:, 2]])
+    temperatures = np.append(hottest, known[(known > hottest) & (known <= at[:, 2].max())])
+    draws, trend = np.random.default_rng(rng.initial_seed()), SmoothTrend(table, kin)
+    on_curves, of_own = (each.rows(draws.integers(len(each), size=HOT_PAIRS)) for each in (table, own))
+    # Some leave their curve, towards lower amplitudes, where the core cannot saturate.
+    faster, smaller = np.exp(draws.uniform((-0.5, -0.5), (0.5, 0.0), (HOT_PAIRS, 2)).T)
+    beside_curves = replace(on_curves, f=on_curves.f * faster, B=on_curves.B * smaller[:, None])
+    starts, hotter = (on_curves, beside_curves, of_own), draws.integers(1, len(temperatures), HOT_PAIRS)
+    ends = [replace(start, T_degC=temperatures[each]) for each in (hotter, draws.integers(hotter)) for start in starts]
     rows = SampledRows.join([rows_of(cell, each, rng) for each in ends])
-    chance = torch.full((HOT_PAIRS,), HOT_CHANCE / HOT_PAIRS)
-    return Trends(rows, _halves(rows), rows.T.new_tensor(trend(ends[0]) - trend(ends[1])), chance)
+    at_hotter, at_colder = np.split(np.concatenate([trend(_as_sines(each)) for each in ends]), 2)
+    return Trends(rows, _halves(rows), rows.T.new_tensor(at_hotter - at_colder), torch.ones(len(at_hotter)))
+
+
+def _as_sines(rows: Periods) -> Periods:
+    """Makers measure sines. Another waveform is taken to warm as does the sine of the same eddy-current loss."""
+    steps = (rows.B - np.roll(rows.B, 1, axis=1)) * (rows.B.shape[1] / (2 * np.pi * rows.amplitudes[:, None]))
+    return replace(rows, f=rows.f * 2 * np.mean(steps**2, axis=1))
 
 
 def _halves(rows: SampledRows) -> Tensor:
     """Each row of the first half, paired with its place in the second."""
     return torch.arange(len(rows.T), device=rows.T.device).view(2, -1).T
-
-
-def across_the_gap(cell: DynamicCell, own: Periods, others: Sequence[Periods], rng: torch.Generator) -> Trends | None:
-    """Where the other cores' rows begin well above the hottest `own` ones, the loss is taken to stand still between.
-
-    Makers tabulate the loss at about its minimum, and nothing else would tie their hot rows to the core's own level.
-    """
-    hottest = conditions(own)[:, 2].max()
-    theirs = np.concatenate([conditions(table)[:, 2] for table in others] + [[np.inf]])
-    first = theirs[theirs > hottest - 2].min()
-    if not hottest + 2 < first < np.inf:
-        return None
-    start = own.rows(np.flatnonzero(conditions(own)[:, 2] == hottest)[:BORROWED_PAIRS])
-    rows = SampledRows.join([rows_of(cell, each, rng) for each in (replace(start, T_degC=0 * start.f + first), start)])
-    return Trends(rows, _halves(rows), rows.T.new_zeros(len(start)), torch.full((len(start),), 1 / len(start)))
 
 
 def borrowed(template: DynamicCell, own: Periods, spans: Array, rng: torch.Generator) -> Trends:
@@ -116,7 +105,9 @@ def borrowed(template: DynamicCell, own: Periods, spans: Array, rng: torch.Gener
     `spans` is (2, 4), the lowest and highest of all measured `conditions`.
     """
     draws = torch.rand(3, BORROWED_PAIRS, generator=rng).numpy().astype(float)
-    kinds = ["slower", "slower", "faster", "smaller", "colder"]
+    kinds = ["slower", "slower", "faster", "smaller"]
+    if spans[0, 2] > template.thermal.T_cold:
+        kinds.append("colder")
     _, _, hottest, most_bias = spans[1]
     if hottest < template.thermal.T_hot:
         kinds.append("hotter")
@@ -137,7 +128,9 @@ def borrowed(template: DynamicCell, own: Periods, spans: Array, rng: torch.Gener
         start,
         B=start.B * np.where(kind == "smaller", 0.2**far, 1.0)[:, None],
         f=f * np.select([kind == "slower", kind == "faster"], [0.002**far, 4**far], 1.0),
-        T_degC=T + far * np.select([kind == "colder", kind == "hotter"], [KNOTS[0] - T, template.thermal.T_hot - T], 0),
+        T_degC=T
+        + far
+        * np.select([kind == "colder", kind == "hotter"], [template.thermal.T_cold - T, template.thermal.T_hot - T], 0),
         B_dc=np.where(kind == "biased", far * room.clip(min=0) * np.sign(draws[2] - 0.5), 0.0),
     )
     rows = SampledRows.join([rows_of(template, each, rng) for each in (end, start)])

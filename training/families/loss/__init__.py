@@ -11,10 +11,11 @@ It follows Wang et al., "Deep Learning-Based Magnetic Core Loss Prediction Using
 x holds f, B̂, the temperature, and moments of B and dB/dt. s is near +1 if B rises faster than it falls, and near −1
 the other way round. h is µ0·µi·H_dc / 0.1 T. All ferrites share both networks, and each has a few numbers of its own.
 The networks are asked only at the measured temperatures, and log P is interpolated between those.
+Beyond them it follows the trend of the material's `dynamic` cell, which every fit trains too (`warming`).
 
-Beyond the data, the answer blends into that of the material's `dynamic` cell, which every fit trains too. The cell
-alone answers from twice beyond the measured frequency, 1.35 times beyond the amplitude, 15 K beyond the temperature and
-about 8 A/m beyond the bias, and for minor loops of 12% of the path or a duty of 7%.
+Past the data, the answer blends into the cell's. The cell alone answers from twice beyond the measured frequency, 1.35
+times beyond the amplitude, at most 60 K beyond the temperature and about 8 A/m beyond the bias, and for minor loops of
+12% of the path or a duty of 7%.
 
 Training also shows each recorded waveform redrawn with straight lines. Without that, a network reads the loss from
 the test rig's droop, and errs several times more on a simulator's waveforms. Where no row is near, the cell guides the

@@ -12,12 +12,14 @@ from torch import Tensor
 from hystfmu.errors import InputError
 from hystfmu.export import export_onnx
 from hystfmu.export.cell import Model
-from hystfmu.modelfile import read_model
-from hystfmu.spec import MU0, TEMPERATURE, Ranges
+from hystfmu.modelfile import ModelFile, read_model
+from hystfmu.spec import MU0, TEMPERATURE
 from hystfmu.training.classes import MNZN
 from hystfmu.training.classification import classify
 from hystfmu.training.data import Datasheet, Measurements, Periods
 from hystfmu.training.families.dynamic import fitting as dynamic
+from hystfmu.training.families.dynamic.separated.cell import SeparatedCell
+from hystfmu.training.families.dynamic.separated.fitting import as_fitted
 from hystfmu.training.families.loss import features as columns
 from hystfmu.training.families.loss.gaussian_process import GaussianProcess
 from hystfmu.training.families.loss.guidance import Guidance, GuideRows
@@ -32,6 +34,7 @@ from hystfmu.training.families.loss.pretraining import (
     untrained,
 )
 from hystfmu.training.families.loss.rows import SummarisedRows, few_temperatures, gather, ranges_of
+from hystfmu.training.families.loss.warming import warming
 from hystfmu.training.family import FitOptions, Fitted
 from hystfmu.training.figures import interpolated
 from hystfmu.training.registry import rebuild
@@ -59,14 +62,16 @@ PRIOR = Setting(
 
 
 def fit(data: Measurements, options: FitOptions) -> Fitted:
-    sets = _loss_rows(data)
+    sets, prior, cell = _loss_rows(data), PRIOR.read(options.settings), _companion(data, options)
+    if isinstance(cell, SeparatedCell):
+        sets = [as_fitted(cell, each) if each.from_law else each for each in sets]
     rows = gather([sets], options.seed).to(options.device)
-    prior = PRIOR.read(options.settings)
-    start, cell, measured = options.start, _companion(data, options), ranges_of(sets)
+    start, measured = options.start, ranges_of(sets)
     domain = dict(measured)
     for name, (low, high) in start.domain.items() if isinstance(start, LossModel) else ():
         domain[name] = (min(low, domain[name][0]), max(high, domain[name][1]))
-    guidance = _guidance(cell, domain, options.device)
+    file = _exported(cell)
+    guidance = Guidance.of([GuideRows.of(file, domain, GUIDING_LOOPS, with_bias=False)]).to(options.device)
     if start is None and prior != "none":
         shared = rebuild(SHARED)
         assert isinstance(shared, LossModel)
@@ -85,9 +90,10 @@ def fit(data: Measurements, options: FitOptions) -> Fitted:
     model.temperatures = sorted({*own, *(model.temperatures if options.start else ())}) if own else []
     notes += _gaps(sets, model)
     model.domain = domain
+    model.warming = warming(model.cpu(), file)
     model.rest_on(cell.spec)
     notes.append("Beyond these rows, and for minor loops, a dynamic cell that was fitted to the same data answers.")
-    return Fitted(model.cpu().compact(), tuple(notes), cell)
+    return Fitted(model.compact(), tuple(notes), cell)
 
 
 def _companion(data: Measurements, options: FitOptions) -> Model:
@@ -95,10 +101,9 @@ def _companion(data: Measurements, options: FitOptions) -> Model:
     return dynamic.fit(data, replace(options, start=rebuild(earlier) if earlier else None, settings={})).model
 
 
-def _guidance(cell: Model, domain: Ranges, device: str) -> Guidance:
+def _exported(cell: Model) -> ModelFile:
     with TemporaryDirectory() as folder:
-        file = read_model(export_onnx(cell, Path(folder) / "cell.onnx"))
-    return Guidance.of([GuideRows.of(file, domain, GUIDING_LOOPS, with_bias=False)]).to(device)
+        return read_model(export_onnx(cell, Path(folder) / "cell.onnx"))
 
 
 def as_new_ferrite(shared: LossModel, rows: SummarisedRows, permeability: float) -> tuple[LossModel, bool]:
@@ -122,8 +127,6 @@ def adapt(
 ) -> LossModel:
     """Train all weights on the rows. `own` says that `start` is of this material already."""
     model = deepcopy(start).to(rows.summary.device)
-    if model.warming and rows.summary[:, columns.TEMPERATURE].max() > model.warming[0]:
-        model.warming = []  # the rows themselves say what happens there
     x, polarity = raw_inputs(model, rows), rows.summary[:, columns.POLARITY]
     model.low, model.high = torch.minimum(model.low, x.amin(0)), torch.maximum(model.high, x.amax(0))
     if min((polarity > 0.5).sum(), (polarity < -0.5).sum()) >= 20:

@@ -27,7 +27,10 @@ class GaussianProcess:
 
     def __init__(self, model: LossModel, rows: SummarisedRows, own: bool, effort: float) -> None:
         self.model, self.own = deepcopy(model).requires_grad_(False), own
-        self.x, self.known, mean = self._describe(rows.summary)
+        # From records alone it would read the loss from their droop, so every other row is drawn with straight lines.
+        summary = rows.summary.clone()
+        summary[1::2] = rows.ideal[1::2]
+        self.x, self.known, mean = self._describe(summary)
         y = rows.log_loss - mean
         self.amplitudes = self.x.new_tensor(list(_AMPLITUDES.values())).log()
         self.lengths = self.x.new_full((4, self.x.shape[1]), _LENGTH)

@@ -42,16 +42,16 @@ class GuideRows(NamedTuple):
 
     @classmethod
     def of(cls, cell: ModelFile, domain: Ranges, count: int, with_bias: bool) -> "GuideRows":
-        plain, slowest = _anywhere(domain, count), np.full(count, domain["f"][0])
+        plain, slowest = anywhere(domain, count), np.full(count, domain["f"][0])
         # Most biases are slight, since nothing was measured between no bias and the first.
         share = np.random.default_rng(1).uniform(-1, 1, count)
         biased = replace(plain, H_dc=(domain["H_dc"][1] + 1) * share * np.abs(share))
         labelled = [replace(rows, P=cell_loss(cell, rows)) for rows in ([plain, biased] if with_bias else [plain])]
         floors = replace(plain, f=slowest, P=HALF_FADED * cell_loss(cell, replace(plain, f=slowest / HALF_FADED)))
-        last = _trusted(labelled[0], domain)
+        last = trusted(labelled[0], domain)
         last = last.rows((last.f > domain["f"][1]) | (domain["p_loss_avg"][1] < last.P))
         ceilings = replace(last, P=cell_loss(cell, replace(last, f=HALF_FADED * last.f)) / HALF_FADED) if last else last
-        return cls([_trusted(rows, domain) for rows in labelled], [_trusted(floors, domain)], [ceilings])
+        return cls([trusted(rows, domain) for rows in labelled], [trusted(floors, domain)], [ceilings])
 
 
 class Guidance(NamedTuple):
@@ -99,7 +99,8 @@ def cell_loss(cell: ModelFile, rows: Periods) -> Array:
     return np.where(highest < 0.97 * Limits(cell, cell).saturation(rows.T_degC), settled.loss, np.nan)
 
 
-def _anywhere(domain: Ranges, count: int) -> Periods:
+def anywhere(domain: Ranges, count: int) -> Periods:
+    """Single loops without bias all over the domain, and on into the fading to higher frequencies."""
     rng = np.random.default_rng(0)
     spans = np.log([domain["f"], domain["B"]]) + np.array([[0.0, FADING.f / 2], [0.0, 0.0]])
     f, amplitude = (np.exp(rng.uniform(low, high, count)) for low, high in spans)
@@ -107,7 +108,7 @@ def _anywhere(domain: Ranges, count: int) -> Periods:
     return Periods(waves, f, T, np.zeros(count), np.ones(count), np.zeros(count, bool), ideal=True)
 
 
-def _trusted(rows: Periods, domain: Ranges) -> Periods:
+def trusted(rows: Periods, domain: Ranges) -> Periods:
     """The rows on which the predictor has a say."""
     least, most = domain["p_loss_avg"] * np.exp([-2 * FADING.loss, FADING.loss / 2])
     is_gentle = edge(torch.tensor(rows.B)).numpy() <= domain["edge"][1] + FADING.edge / 2

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -43,6 +44,9 @@ class Fading(NamedTuple):
 FADING = Fading()
 # It stays whole over this share of that way.
 GRACE = 0.1
+# With a `warming`, it stays whole for this many kelvin. It then fades so slowly that the gap between the two answers
+# adds little to the slope, which decides a runaway.
+WARMED_TRUST, WARMED_FADING = 10.0, 50.0
 # It falls as minor loops lengthen the path of B from the first of these shares to the second.
 MINOR_PATH = (0.04, 0.12)
 
@@ -53,8 +57,8 @@ class LossModel(Predictor):
     Attributes:
         domain: the amplitudes B, and the f, T_degC, H_dc, losses and edges, for which this model answers by itself.
         temperatures: empty, or the few at which the rows were measured. The networks are asked at those alone.
-        warming: empty, or the hottest measured temperature and the rise of log P for each kelvin beyond it, as
-            factors of the `warming_terms`.
+        warming: a row for each of some temperatures outside the domain. It has that temperature, and then the change
+            of log P from the domain's nearer end, as factors of the `warming_terms`.
         ranges: as in `CellSpec`. They take in the data behind the companion cell too.
         traits, bias_traits: a row for each material.
         H_scale: the bias in A/m that counts as 1 for each material.
@@ -81,14 +85,14 @@ class LossModel(Predictor):
         known: int = 0,
         ranges: Ranges | None = None,
         domain: Ranges | None = None,
-        warming: Sequence[float] = (),
+        warming: Sequence[Sequence[float]] = (),
         temperatures: Sequence[float] = (),
     ) -> None:
         super().__init__()
         self.sizes = {"width": width, "bias_width": bias_width, "materials": materials, "known": known}
         self.ranges = {name: (low, high) for name, (low, high) in (ranges or {}).items()}
         self.domain = {name: (low, high) for name, (low, high) in (domain or self.ranges).items()}
-        self.warming, self.temperatures, self.features = list(warming), list(temperatures), Features()
+        self.warming, self.temperatures, self.features = list(map(list, warming)), list(temperatures), Features()
         self.network = ModulatedNetwork(columns.INPUTS, width, TRAITS)
         self.bias_network = ModulatedNetwork(columns.TIMELESS + 1, bias_width, BIAS_TRAITS)
         self.traits = nn.Parameter(torch.randn(materials, TRAITS) * 0.25)
@@ -125,26 +129,38 @@ class LossModel(Predictor):
 
     def outputs(self, B: Tensor, inputs: Tensors) -> Tensors:
         T = inputs["T_degC"]
-        measured_T = T.clamp(max=self.warming[0]) if self.warming else T
+        measured_T = T.clamp(*self.domain[TEMPERATURE.name]) if self.warming else T
         # Slower than the data, a cycle loses what the slowest measured one does.
         f = inputs["f"].clamp(min=self.domain.get("f", (0.0, 0.0))[0])
         summary = self.features(B, f, measured_T, inputs["H_dc"])
         log_loss = self._between_temperatures(summary) if self.temperatures else self.log_loss(summary)
         log_loss = log_loss + (inputs["f"] / f).log().float()
-        if self.warming:
-            per_kelvin = (self.warming_terms(summary) * summary.new_tensor(self.warming[1:])).sum(1)
-            log_loss = log_loss + per_kelvin * (T - measured_T).float().clamp(max=100.0)
         # A constant B loses exactly nothing.
-        moves = summary[:, columns.PEAK] > -100
+        moves, trust = summary[:, columns.PEAK] > -100, self.trust(B, inputs, summary, log_loss)
+        if self.warming:
+            log_loss = log_loss + self._warmed(summary, T.float())
         loss = torch.where(moves, torch.exp(log_loss.double()), 0.0)
-        return {"p_loss_avg": loss, "trust": torch.where(moves, self.trust(B, inputs, summary, log_loss), 1.0)}
+        return {"p_loss_avg": loss, "trust": torch.where(moves, trust, 1.0)}
 
     def warming_terms(self, summary: Tensor) -> Tensor:
-        """All products of two of 1, f, the peak, the mean square rate, and the form, which tells a sine."""
-        x = self.inputs(summary)
-        chosen = (columns.FREQUENCY, columns.PEAK, columns.MEAN_SQUARE_RATE, columns.FORM)
-        factors = [torch.ones_like(x[:, 0]), *(x[:, each] for each in chosen)]
-        return torch.stack([a * b for a, b in combinations_with_replacement(factors, 2)], 1)
+        """All products of two factors, and of f and the peak also those of three and four. The form tells a sine."""
+        x = self.inputs(summary, self.bias(summary))
+        f, peak, rate, form = (
+            x[:, each] for each in (columns.FREQUENCY, columns.PEAK, columns.MEAN_SQUARE_RATE, columns.FORM)
+        )
+        factors = [torch.ones_like(f), f, peak, rate, form, x[:, -1]]
+        degrees = ((factors, 2), (factors[1:3], 3), (factors[1:3], 4))
+        return torch.stack(
+            [reduce(torch.mul, each) for some in degrees for each in combinations_with_replacement(*some)], 1
+        )
+
+    def _warmed(self, summary: Tensor, T: Tensor) -> Tensor:
+        """The change of log P beyond the measured temperatures, in straight lines from one row to the next."""
+        unchanged = [[edge] + [0.0] * (len(self.warming[0]) - 1) for edge in set(self.domain[TEMPERATURE.name])]
+        table = summary.new_tensor(sorted(self.warming + unchanged))
+        knots, factors = table[:, 0], table[:, 1:]
+        passed = ((T[:, None] - knots[:-1]) * (1 / (knots[1:] - knots[:-1]))).clamp(0.0, 1.0)
+        return ((factors[0] + passed @ (factors[1:] - factors[:-1])) * self.warming_terms(summary)).sum(1)
 
     def _between_temperatures(self, summary: Tensor) -> Tensor:
         """A straight line in log P, since nothing holds a network to the truth between so few temperatures."""
@@ -162,15 +178,25 @@ class LossModel(Predictor):
         """1 for a single loop inside the domain and no steeper than the data, and 0 well outside."""
         minor = ((columns.minor_path(B) - MINOR_PATH[0]) / (MINOR_PATH[1] - MINOR_PATH[0])).float()
         spans = [[math.log(x) for x in self.domain.get(name, (1e-30, 1e30))] for name in ("f", "B", "p_loss_avg")]
-        spans += [list(self.domain.get(TEMPERATURE.name, (-1e30, 1e30))), [-1.0, self.domain.get("edge", (0, 1))[1]]]
-        spans += [[0.0, 0.0], [-1.0, 0.0]]
+        trusted, (colder, hotter) = self._trusted_temperatures()
+        spans += [trusted, [-1.0, self.domain.get("edge", (0, 1))[1]], [0.0, 0.0], [-1.0, 0.0]]
         low, high = summary.new_tensor(spans).unbind(1)
         high = torch.cat([high[:5], self.bias_reach[:1], self.high[columns.MEAN_SQUARE_RATE, None]])
         sizes = [inputs["f"].log().float(), (columns.swing(B) / 2).log().float(), log_loss, inputs["T_degC"].float()]
         shape = [columns.edge(B).float(), self.bias(summary).abs(), summary[:, columns.MEAN_SQUARE_RATE]]
         x = torch.stack(sizes + shape, 1)
-        beyond = (torch.maximum(low - x, x - high) / summary.new_tensor(FADING) - GRACE) / (1 - GRACE)
+        down, up = (summary.new_tensor(FADING._replace(kelvin=each)) for each in (colder, hotter))
+        beyond = (torch.maximum((low - x) / down, (x - high) / up) - GRACE) / (1 - GRACE)
         return (1 - torch.maximum(beyond.amax(1), minor)).clamp(0.0, 1.0).double()
+
+    def _trusted_temperatures(self) -> tuple[list[float], list[float]]:
+        """The span of whole trust, and over how many kelvin that fades below it and above it."""
+        cold, hot = self.domain.get(TEMPERATURE.name, (-1e30, 1e30))
+        known = [cold, hot, *(row[0] for row in self.warming)]
+        reaches = (cold - min(known), max(known) - hot)
+        below, above = (min(reach, WARMED_TRUST) for reach in reaches)
+        fadings = [min(max(reach - WARMED_TRUST, 0.0) + FADING.kelvin, WARMED_FADING) for reach in reaches]
+        return [cold - below, hot + above], fadings
 
     def log_loss(self, summary: Tensor) -> Tensor:
         return self.without_bias(summary) + self.bias_effect(summary)

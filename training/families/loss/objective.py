@@ -26,11 +26,11 @@ BALANCE, BIASED_BALANCE = -0.1, -0.5
 SHAPES = 4096
 # The weights of the terms beside the error.
 STEADY, DRAWN, SLOPES, UNUSUAL, TREND = 100.0, 0.1, 0.02, 0.3, 0.01
-LABELLED, LABELLED_BIASED, SLOW_LOSS = 0.03, 0.1, 0.5
+LABELLED, LABELLED_BIASED, SLOW_LOSS = 0.02, 0.07, 0.5
 # Networks that many materials share have rows enough to weigh the redrawn ones more, and the prior on shapes less.
-DRAWN_SHARED, UNUSUAL_SHARED = 0.3, 0.05
-# A label is itself only about this right.
-LABEL_SLACK = 0.05
+DRAWN_SHARED, UNUSUAL_SHARED = 0.5, 0.05
+# A label is itself only about this right. Wider gaps weigh ever more up to the second, since users meet the worst.
+LABEL_SLACK, WIDEST_GAP = 0.05, 0.25
 # The step in ln f over which the loss of a cycle must not fall.
 FASTER = 0.4
 
@@ -39,7 +39,7 @@ class PredictorObjective:
     """Scores the model on a random batch. With `biased`, the effect of bias is part of the prediction.
 
     `steady` weighs the change under resampling. The labels of the `guidance` take the place of the prior on unusual
-    shapes, and `slow_loss` weighs its bounds.
+    shapes, and `slow_loss` weighs its bounds, for all materials or for each.
     """
 
     def __init__(
@@ -49,11 +49,11 @@ class PredictorObjective:
         biased: bool = False,
         steady: float = STEADY,
         guidance: Guidance | None = None,
-        slow_loss: float = SLOW_LOSS,
+        slow_loss: float | Sequence[float] = SLOW_LOSS,
     ) -> None:
         self.model, self.rows, self.biased, self.steady, self.error = model, rows, biased, steady, 0.0
         self.guidance, self.labelled = guidance, guidance.labelled if guidance else None
-        self.slow_loss = slow_loss
+        self.slow_loss = rows.summary.new_tensor(slow_loss).expand(len(model.traits))
         counts = torch.bincount(rows.material)[rows.material].double()
         self.chances = (counts ** (BIASED_BALANCE if biased else BALANCE)).cumsum(0).cpu()
         unusual = unusual_shapes(SHAPES, 0)
@@ -84,7 +84,8 @@ class PredictorObjective:
         measured, resampled, ideal, here, there, fine, coarse, *last = (trend + network).split(sizes)
         if self.labelled:
             weight = LABELLED_BIASED if self.biased else LABELLED
-            unmeasured = weight * ((last[0] - labelled.log_loss).abs() - LABEL_SLACK).relu().mean()
+            gap = ((last[0] - labelled.log_loss).abs() - LABEL_SLACK).relu()
+            unmeasured = weight * (gap + gap.clamp(max=WIDEST_GAP).square() / LABEL_SLACK).mean()
         else:
             *_, of_unusual, of_plain = network.split(sizes)
             unmeasured = (UNUSUAL_SHARED if is_shared else UNUSUAL) * (of_unusual - of_plain.detach()).square().mean()
@@ -103,7 +104,7 @@ class PredictorObjective:
             + SLOPES * (exponent - exponent.clamp(low, high).detach()).abs().mean()
             + unmeasured
             + TREND * (trend[:BATCH] - batch.log_loss).square().mean()
-            + self.slow_loss * self._slow_loss_lost(random)
+            + self._slow_loss_lost(random)
         )
 
     def _slow_loss_lost(self, random: torch.Generator) -> Tensor | float:
@@ -113,8 +114,9 @@ class PredictorObjective:
         free, floors, ceilings = (_some(rows, random) for rows in self.guidance)
         every = SummarisedRows.join([free, free.moved(free.summary.new_tensor([[FASTER]])), floors, ceilings])
         at_free, at_faster, at_floors, at_ceilings = self.model.without_bias(every.summary, every.material).chunk(4)
-        beyond = (floors.log_loss - at_floors).relu() + (at_ceilings - ceilings.log_loss).relu()
-        return (beyond + (at_free + FASTER - at_faster).relu()).mean()
+        excess = torch.cat([floors.log_loss - at_floors, at_ceilings - ceilings.log_loss, at_free + FASTER - at_faster])
+        material = torch.cat([floors.material, ceilings.material, free.material])
+        return (self.slow_loss[material] * excess.relu()).sum() / LABELLED_ROWS
 
     def minimise(
         self,

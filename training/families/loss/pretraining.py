@@ -11,12 +11,13 @@ from hystfmu.training.families.loss import features as columns
 from hystfmu.training.families.loss.guidance import Guidance
 from hystfmu.training.families.loss.model import LossModel
 from hystfmu.training.families.loss.neighbours import with_neighbours
-from hystfmu.training.families.loss.objective import STEADY, PredictorObjective
+from hystfmu.training.families.loss.objective import SLOW_LOSS, STEADY, PredictorObjective
 from hystfmu.training.families.loss.rows import SummarisedRows
 from hystfmu.training.family import FitOptions
 
 TEACHERS, TEACHER_STEPS, STEPS, BIAS_STEPS, RATE = 4, 18_000, 14_000, 10_000, 0.012
 ALIGNING_STEPS, ALIGNING_RATE, BIASED_ALIGNING_STEPS = 40_000, 0.005, 7_000
+INSISTING_STEPS, INSISTENCE = 5000, 8
 # Model-labelled rows for each material. A set of fewer rows than the second figure needs them to the end.
 NEIGHBOURS, SMALL_SET = 8000, 2000
 # A ferrite's bias counts as 1 where its initial permeability would turn it into this flux density.
@@ -83,8 +84,13 @@ def pretrain(rows: SummarisedRows, mu_initial: Sequence[float], options: FitOpti
     return model
 
 
-def align(model: LossModel, rows: SummarisedRows, guidance: Guidance, options: FitOptions) -> None:
-    """Train both networks on, and bring them to the cells' labels wherever the measured rows leave them free."""
+def align(
+    model: LossModel, rows: SummarisedRows, guidance: Guidance, resonant: Sequence[bool], options: FitOptions
+) -> None:
+    """Train both networks on, and bring them to the cells' labels wherever the measured rows leave them free.
+
+    A last stage insists on rule 8, but for the `resonant` materials, whose measurements break it.
+    """
     plain, biased = _by_bias(rows)
     is_small = torch.bincount(plain.material)[plain.material] < SMALL_SET
     filled = with_neighbours(plain[is_small], [model], NEIGHBOURS // 2, options.seed + 1)
@@ -93,6 +99,9 @@ def align(model: LossModel, rows: SummarisedRows, guidance: Guidance, options: F
     objective.minimise("alignment", _without_bias(model), ALIGNING_STEPS, ALIGNING_RATE, options)
     objective = PredictorObjective(model, biased, True, 6 * STEADY, guidance.under_bias())
     objective.minimise("alignment under bias", _under_bias(model), BIASED_ALIGNING_STEPS, ALIGNING_RATE, options)
+    weights = [SLOW_LOSS * (1 if each else INSISTENCE) for each in resonant]
+    objective = PredictorObjective(model, held, guidance=guidance.beyond(plain), slow_loss=weights)
+    objective.minimise("slow loss", _without_bias(model), INSISTING_STEPS, ALIGNING_RATE / 5, options)
 
 
 def _by_bias(rows: SummarisedRows) -> tuple[SummarisedRows, SummarisedRows]:

@@ -10,7 +10,7 @@ from hystfmu.floats import Array
 from hystfmu.small_signal import B_AMPLITUDE
 from hystfmu.spec import MU0, ROOM_DEGC, TEMPERATURE
 from hystfmu.training.classes import MNZN, MaterialClass
-from hystfmu.training.data import Datasheet, Measurements
+from hystfmu.training.data import Datasheet, Measurements, Periods
 from hystfmu.training.families.dynamic.separated.cell import EXPONENTS, KNEES, SWINGS, SeparatedCell
 from hystfmu.training.families.dynamic.separated.layout import TableLayout, follow_bias_curve, frequencies, table_layout
 from hystfmu.training.families.dynamic.separated.observations import (
@@ -21,6 +21,7 @@ from hystfmu.training.families.dynamic.separated.observations import (
     smoothness_observations,
     stiffening_observations,
     temperature_of,
+    temperatures_of,
 )
 from hystfmu.training.families.dynamic.separated.prior import FerritePrior, class_mean, prior_of
 from hystfmu.training.families.dynamic.separated.resolution import resolved_period
@@ -98,6 +99,14 @@ def figures_of(cell: SeparatedCell) -> Datasheet:
         B_sat[T] = KNEES[-2] * float(np.interp(T, *np.array(cell.saturation).T))
         H_sat[T] = float(np.interp(B_sat[T], B, H))
     return Datasheet("", mu_initial, B_sat, H_sat, source="the starting model", T_curie=T_curie)
+
+
+@torch.no_grad()
+def as_fitted(cell: SeparatedCell, rows: Periods) -> Periods:
+    """The rows with the cell's losses. A law's ranges can jump where they meet, which no core's loss does."""
+    return replace(
+        rows, P=rows.f * np.vecdot(Terms(cell).loss(rows.B, rows.f), columns_at(cell, temperatures_of(rows)))
+    )
 
 
 def _kept_physical(terms: Terms, table: Array) -> Array:
