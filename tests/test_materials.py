@@ -40,9 +40,7 @@ def test_a_predictor_s_loss_of_a_cycle_does_not_rise_as_it_fades_into_the_slower
     f = np.geomspace(1e4, 5e4, 12)
     B = np.array([peak * wave for peak in (0.03, 0.07, 0.15) for wave in (sine(), triangle(0.3))])[:, None, None]
     energy = core_loss(material, B, f, [[25], [70]]) / f
-    # At 25 °C and 50 kHz, the cell of 3C92 lies up to 9% above its predictor.
-    least = 0.94 if material == "3C92" else 0.96
-    assert (energy > least * np.maximum.accumulate(energy, axis=-1)).all()
+    assert (energy > 0.96 * np.maximum.accumulate(energy, axis=-1)).all()
 
 
 @pytest.mark.parametrize(
@@ -163,7 +161,7 @@ def mean_figure(measure, family, measured, table):
         ("dynamic", "peak_field", 0.085),
         ("loss", "plain", 0.026),
         ("loss", "biased", 0.028),
-        ("loss", "peak_field", 0.034),
+        ("loss", "peak_field", 0.026),
     ],
 )
 @pytest.mark.slow
