@@ -57,6 +57,7 @@ def nvrtc():
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_nvrtc_compiles_every_kernel(nvrtc, case):
     model, options, *_ = CASES[case]
     drive, dimensions = options["drive"], options.get("dimensions", 1)

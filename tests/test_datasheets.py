@@ -156,6 +156,7 @@ def test_a_nanocrystalline_core_loses_less_when_it_is_hot():
     assert (cold, hot / cold) == pytest.approx((0.6, 0.6), rel=0.012)
 
 
+@pytest.mark.slow
 def test_so_does_one_that_is_fitted_to_recorded_waveforms():
     f, peak = np.array([5e3, 1e4, 2e4, 2e4]), np.array([0.4, 0.2, 0.2, 0.1])
     rows = table(peak[:, None] * SINE, f, 0.03 * f**1.7 * peak**2, 25.0)
@@ -188,6 +189,7 @@ def test_a_model_without_temperature_answers_only_for_the_figures_nearest_the_ro
     assert (slow.where, heated.where) == (["at 25 °C"], ["at 25 °C", "at 400 °C"]) and not slow.missed
 
 
+@pytest.mark.slow
 def test_a_complex_permeability_gives_the_impedance(tmp_path):
     def mu(f):
         return 1 + 500 / (1 + 1j * f / 6e6) + 300 / (1 + 1j * f / 1.5e6)

@@ -126,6 +126,7 @@ def test_a_timed_record_of_unknown_history():
     assert field_at(cell, 0.05, 25) == pytest.approx(field_at(rebuild("dynamic:3F4"), 0.05, 25), rel=0.01)
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path):
     data, seen = datasheet_case(), []
     data = replace(data, periods=(replace(data.periods[0], H_dc=np.array([0, 10, 20, 0.0])),))

@@ -53,6 +53,7 @@ def steel():
     return table(B, f, np.nan, steel_loss(B, f))
 
 
+@pytest.mark.slow
 def test_a_steel_table_gives_a_model_of_its_own(steel):
     fitted = fit(steel, effort=0.2)
     assert "without the ferrites' prior" in fitted.notes[0]
@@ -63,6 +64,7 @@ def test_a_steel_table_gives_a_model_of_its_own(steel):
     assert predict(fitted.model, sine(), 50, 25, 500) == pytest.approx(predict(fitted.model, sine(), 50, 25), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_datasheet_points_borrow_the_rest_from_the_ferrites():
     B, f, T_degC = np.array([[0.2], [0.2], [0.1], [0.05]]) * sine(), [5e4, 1e5, 3e5, 1e5], [90, 90, 90, 25]
     P = 1.3 * core_loss("3C94", B, f, T_degC)

@@ -34,6 +34,8 @@ from hystfmu.fmu.modelica.slow_cell import slow_model
 from hystfmu.fmu.symbolic.component import read_component
 from hystfmu.spec import MU0, Port
 
+pytestmark = pytest.mark.slow
+
 # Connectors as the standard library declares them, not the package's own.
 PARTS = """
 type Voltage = Real(final quantity = "ElectricPotential", final unit = "V");
@@ -166,7 +168,6 @@ def test_a_current_source_with_a_bias(model, coil, f, mean):
     assert results["w_loss"][-1] == pytest.approx(trace.w_loss[-1], rel=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "coil", "f", "bound"), [(STEEL, MAINS, 50, 0.004), (FERRITE, CHOKE, 1e5, 0.018)], ids=["steel", "ferrite"]
 )

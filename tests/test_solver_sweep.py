@@ -1,7 +1,7 @@
 """Seeded circuits and solver settings in OpenModelica and ngspice: no stall, no failure and no wrong answer.
 
 The judge is the runtime: each limb's simulated B is replayed through it, and each winding must keep Faraday's law.
-HYSTFMU_SWEEP=300 runs that many circuits in each simulator, in place of the quick part.
+With `-m slow`, HYSTFMU_SWEEP=300 runs that many circuits in each simulator, in place of the quick part.
 """
 
 import os
@@ -61,8 +61,8 @@ PAIRS = [
     if m < 2 or (c - m) % len(CIRCUITS) in (0, 2, 4)
 ]
 # Picosecond modes under CVode, a current that starts at 300 A/ns, and a voltage of a few mT under a loose tolerance.
-SLOW = [pytest.param(seed, marks=pytest.mark.slow) for seed in (50, 214, 93, 134, 191, 273, 106)]
-QUICK = {"modelica": [6, 47, 13, 54, 136, 120, *SLOW], "spice": [3, 10, 11, 12, 13, 37, 92, 94, 183, 213, 217, 258]}
+HARD = [50, 214, 93, 134, 191, 273, 106]
+QUICK = {"modelica": [6, 47, 13, 54, 136, 120, *HARD], "spice": [3, 10, 11, 12, 13, 37, 92, 94, 183, 213, 217, 258]}
 # The shares by which the peak of H and the loss may miss. The light form is a fit, and these are first cycles of any
 # shape, many of them far beyond the data. docs/accuracy.md gives its errors inside them.
 MODELICA, SPICE, LIGHT = (0.005, 0.02), (0.03, 0.05), (0.05, 0.25)
@@ -146,6 +146,7 @@ class Case:
 
 
 @pytest.mark.parametrize("seed", range(COUNT) if COUNT else QUICK["modelica"])
+@pytest.mark.slow
 def test_openmodelica(seed):
     case = Case(seed)
     solver, tolerance = case.random.choice(["dassl", "dassl", "ida", "cvode"]), case.random.choice([1e-5, 1e-6, 1e-8])
@@ -156,6 +157,7 @@ def test_openmodelica(seed):
 
 
 @pytest.mark.parametrize("seed", range(COUNT) if COUNT else QUICK["spice"])
+@pytest.mark.slow
 def test_ngspice(seed):
     case = Case(seed)
     options = f"method={case.random.choice(['trap', 'gear'])} reltol={case.random.choice([1e-3, 1e-3, 1e-4])}"

@@ -65,6 +65,7 @@ def assert_same_course(results, trace, name):
 
 
 @pytest.mark.parametrize(("model", "loss_share"), [(STEEL, 0.005), ("dynamic:NO20", 0.03)])
+@pytest.mark.slow
 def test_inrush_of_a_transformer_from_remanence(model, loss_share):
     windings = with_secondaries(MAINS, 2e-3) | {"B_start": 0.2}
     circuit = "V1 a 0 SIN(0 80 50)\nX1 a 0 b 0 c 0 core\nV2 b d 0\nR2 d 0 20\nV3 c e 0\nR3 e 0 1e9"

@@ -57,6 +57,7 @@ def test_failed_run_is_named():
         hystfmu.sweep(STEEL, WAVEFORMS, {"gap": [0, -1]}, turns=10, **COIL)
 
 
+@pytest.mark.slow
 def test_library_trains_on_a_dask_cluster(cluster, data, tmp_path, monkeypatch):
     grades = hystrnn.steels(data)
     shipped = [name for name in hystfmu.list_models() if name.startswith("hystrnn:")]
