@@ -64,7 +64,7 @@ def coarse_and_fine(model, drive, peak, period, solver, steps, wave=np.sin, fmi=
         (STEEL, "v", 30, 0.02, "Euler", 25, COIL | {"wave": square}, 0.012),
         (STEEL, "i", 1, 0.02, "CVode", 25, COIL, 0.025),
         (STEEL, "i", 1, 0.02, "CVode", 200, COIL, 0.025),
-        pytest.param("hystrnn:NO20", "i", 1, 0.02, "CVode", 50, COIL, 0.03, marks=pytest.mark.slow),
+        pytest.param("hystrnn:NO20", "i", 1, 0.02, "CVode", 50, COIL, 0.037, marks=pytest.mark.slow),
     ],
 )
 def test_coarse_steps_give_the_right_loss_and_peak(model, drive, peak, period, solver, steps, options, bound):

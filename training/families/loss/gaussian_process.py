@@ -27,9 +27,11 @@ class GaussianProcess:
 
     def __init__(self, model: LossModel, rows: SummarisedRows, own: bool, effort: float) -> None:
         self.model, self.own = deepcopy(model).requires_grad_(False), own
-        # From records alone it would read the loss from their droop, so every other row is drawn with straight lines.
         summary = rows.summary.clone()
-        summary[1::2] = rows.ideal[1::2]
+        if len(model.library):
+            # From a ferrite's records alone it would read the loss from their droop, so every other row is drawn with
+            # straight lines. Without the ferrites' networks, that doubles the error on the records.
+            summary[1::2] = rows.ideal[1::2]
         self.x, self.known, mean = self._describe(summary)
         y = rows.log_loss - mean
         self.amplitudes = self.x.new_tensor(list(_AMPLITUDES.values())).log()
