@@ -23,6 +23,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_blocks_run(page, tmp_path):
     program = ["import subprocess as _subprocess"]
     for language, block in BLOCK.findall(text(page)):

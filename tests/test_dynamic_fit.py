@@ -64,6 +64,7 @@ def datasheet_case():
     return Measurements(periods=(rows,), datasheet=sheet)
 
 
+@pytest.mark.slow
 def test_a_datasheet_and_four_loss_points():
     data = datasheet_case()
     fitted = FAMILY.fit(data, FitOptions(effort=0.4))

@@ -38,6 +38,7 @@ def firmware(monkeypatch):
         ("M4", STEEL, "v", COIL, 40.0, 0.02, 1e-4),
     ],
 )
+@pytest.mark.slow
 def test_it_runs_bare_metal_and_agrees_with_the_runtime(
     firmware, tmp_path, processor, model, drive, options, peak, period, tolerance
 ):

@@ -78,6 +78,7 @@ def test_checks_catch_a_loss_that_fades_and_a_core_that_never_turns_to_air(tmp_p
     assert [result.passed for result in results] == [False, False]
 
 
+@pytest.mark.slow
 def test_checks_catch_a_predictor_with_another_material_s_cell(tmp_path):
     mixed = export_onnx(rebuild("loss:N87"), tmp_path / "mixed.onnx", companion=read_model("dynamic:N49"))
     assert not check_rules(mixed, [9])[0].passed

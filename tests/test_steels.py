@@ -155,6 +155,7 @@ def test_a_demagnetisation_curve_gives_remanence_and_coercivity(H_c):
     assert B_r == pytest.approx(1.2, rel=0.005) and before > 0 > after
 
 
+@pytest.mark.slow
 def test_networks_with_no_known_curve_come_near_the_swarm():
     H = 500 * np.cos(np.linspace(0, 4 * np.pi, 201))
     curve = Curve(H[100:], respond(rebuild("energy:NO20"), torch.tensor(H)).numpy()[100:], "loop")
