@@ -9,6 +9,18 @@ from fmu_tools import FERRITE, STEEL, assert_close, built
 import hystfmu
 
 
+def stepped_by_hand(fmu, drive, values, dt, response):
+    """The response after each completed step of a solver that only sets the time and the drive."""
+    responses = []
+    with fmu.start(exchange=True) as core:
+        for step, value in enumerate(values, 1):
+            core.raw.setTime(step * dt)
+            core[drive] = value
+            core.raw.completedIntegratorStep()
+            responses.append(core[response])
+    return np.array(responses)
+
+
 def simulate(fmu, drive, peak, period, solver="CVode", steps=1000, feeds_rate=False, **parameters):
     """Two periods of a sine in FMPy, and the same drive for the runtime at half the step."""
     time = np.linspace(0, 2 * period, 4 * steps + 1)
@@ -84,23 +96,13 @@ def test_a_square_field_keeps_its_edges():
     runtime = hystfmu.load(FERRITE, "H", warn=False)
     runtime.step(0.0, 0.0)  # as the FMU does before the time first moves
     expected = runtime.run(H, 5e-8)
-    with built(FERRITE, drive="H").start(exchange=True) as core:
-        for step, (value, B) in enumerate(zip(H, expected.B, strict=True), 1):
-            core.raw.setTime(step * 5e-8)
-            core["H"] = value
-            core.raw.completedIntegratorStep()
-            assert core["B"] == pytest.approx(B, abs=1e-6)
+    assert stepped_by_hand(built(FERRITE, drive="H"), "H", H, 5e-8, "B") == pytest.approx(expected.B, abs=1e-6)
 
 
 def test_a_trapezoid_rests_between_its_ramps():
     B = 0.1 * np.clip(2 * np.sin(2 * np.pi * np.arange(1, 81) / 40), -1, 1)
     expected = hystfmu.load(FERRITE, warn=False).run(B, 2.5e-7)
-    with built(FERRITE).start(exchange=True) as core:
-        for step, (value, H) in enumerate(zip(B, expected.H, strict=True), 1):
-            core.raw.setTime(step * 2.5e-7)
-            core["B"] = value
-            core.raw.completedIntegratorStep()
-            assert core["H"] == pytest.approx(H, rel=1e-5)
+    assert stepped_by_hand(built(FERRITE), "B", B, 2.5e-7, "H") == pytest.approx(expected.H, rel=1e-5)
 
 
 def test_one_fmu_serves_a_bead_and_a_power_transformer():
